@@ -1,0 +1,3 @@
+from gpufer.cli import main
+
+main()
