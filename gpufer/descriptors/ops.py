@@ -1,0 +1,131 @@
+"""The descriptors as functions on tensors. Arguments are checked here, once for all back ends.
+
+`clips` is one uint8 (T, H, W) array or tensor, a (B, T, H, W) batch, or a list of clips of any
+lengths. Results are tensors on the input's device.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpufer.descriptors.backends import BackendName, choose_backend, load_backend
+from gpufer.descriptors.vectors import flow_vectors, grid, phog_vectors
+from gpufer.errors import GpuferError
+from gpufer_kernels.constants import HEIGHT, WIDTH
+
+Pixels: TypeAlias = np.ndarray | Tensor
+Clips: TypeAlias = Pixels | Sequence[Pixels]
+
+
+def sobel(images: Pixels, *, backend: BackendName = "auto") -> tuple[Tensor, Tensor]:
+    """The int16 (gx, gy) of uint8 (..., H, W) images: 3x3, with replicated borders."""
+    pixels = _pixels(images, "images", "(..., H, W)", range(2, 64))
+    gx, gy = _run(backend, "sobel", pixels.reshape(-1, *pixels.shape[-2:]))
+    return gx.reshape(pixels.shape), gy.reshape(pixels.shape)
+
+
+def canny(images: Pixels, *, backend: BackendName = "auto") -> Tensor:
+    """The bool edge maps of uint8 (..., H, W) images, with thresholds 20 and 50 on the L2 norm."""
+    pixels = _pixels(images, "images", "(..., H, W)", range(2, 64))
+    return _run(backend, "canny", pixels.reshape(-1, *pixels.shape[-2:])).reshape(pixels.shape)
+
+
+def phog_top(clips: Clips, *, backend: BackendName = "auto") -> Tensor:
+    """PHOG-TOP (paper 3.1) of aligned clips: float32 (region, plane, 420) a clip."""
+    batch = _batch(clips, aligned=True)
+    vectors = phog_vectors(_run(backend, "cell_sums", batch.frames, batch.lengths), batch.lengths)
+    return vectors[0] if batch.single else vectors
+
+
+def track_points(
+    clips: Clips, points: Pixels | None = None, *, backend: BackendName = "auto"
+) -> Tensor | list[Tensor]:
+    """Follow points from frame to frame (paper 3.2): float32 (T, points, 2) a clip, as (x, y).
+
+    `points` is (P, 2), or (B, P, 2) to give each clip its own; the default is the paper's grid.
+    A list of clips gives a list of tracks.
+    """
+    batch = _batch(clips, aligned=False)
+    tracks = _track(batch, points, backend)
+    if isinstance(clips, Sequence):
+        return list(tracks.split(batch.lengths))
+    return tracks if batch.single else tracks.unflatten(0, (len(batch.lengths), -1))
+
+
+def grid_flow(clips: Clips, *, backend: BackendName = "auto") -> Tensor:
+    """The flow vector (Eq. 16) of aligned clips: 300 (length, angle) pairs, float32 (600,)."""
+    batch = _batch(clips, aligned=True)
+    tracks = _track(batch, None, backend)
+    lasts = torch.tensor(list(accumulate(batch.lengths)), device=tracks.device) - 1
+    vectors = flow_vectors(tracks[lasts] - tracks[0])
+    return vectors[0] if batch.single else vectors
+
+
+@dataclass(frozen=True)
+class _Batch:
+    frames: Tensor  # (sum of lengths, H, W)
+    lengths: list[int]
+    single: bool
+
+
+def _batch(clips: Clips, *, aligned: bool) -> _Batch:
+    if isinstance(clips, Sequence) and not isinstance(clips, str):
+        each = [_pixels(clip, "each clip of a list", "(T, H, W)", (3,)) for clip in clips]
+        kinds = {f"{clip.shape[1]}x{clip.shape[2]} on {clip.device}" for clip in each}
+        if len(kinds) != 1:
+            found = ", ".join(sorted(kinds)) or "an empty list"
+            raise GpuferError(f"expected clips of one frame size on one device, got {found}")
+        frames = torch.cat(each) if len(each) > 1 else each[0]
+        batch = _Batch(frames, [len(clip) for clip in each], single=False)
+    else:
+        pixels = _pixels(clips, "clips", "(T, H, W) or (B, T, H, W)", (3, 4))
+        single = pixels.ndim == 3
+        lengths = [pixels.shape[-3]] * (1 if single else len(pixels))
+        batch = _Batch(pixels.flatten(0, -3), lengths, single)
+    if aligned and (size := tuple(batch.frames.shape[1:])) != (HEIGHT, WIDTH):
+        raise GpuferError(
+            f"expected aligned frames of shape {(HEIGHT, WIDTH)}, got {size}: "
+            "use gpufer.align_faces(...).frames"
+        )
+    return batch
+
+
+def _pixels(value: Any, name: str, shape: str, dimensions: Sequence[int]) -> Tensor:
+    if not isinstance(value, np.ndarray | Tensor):
+        raise GpuferError(f"expected {name} as an array or a tensor, got {type(value).__name__}")
+    if str(value.dtype).removeprefix("torch.") != "uint8":
+        raise GpuferError(f"expected {name} as uint8 (0 to 255), got {value.dtype}")
+    if value.ndim not in dimensions or 0 in value.shape:
+        raise GpuferError(f"expected {name} of shape {shape}, not empty, got {tuple(value.shape)}")
+    if isinstance(value, np.ndarray):
+        return torch.from_numpy(np.require(value, requirements="CW"))
+    return value.contiguous()
+
+
+def _track(batch: _Batch, points: Any, backend: str) -> Tensor:
+    points = grid(*batch.frames.shape[1:]) if points is None else points
+    if isinstance(points, np.ndarray):
+        points = points.copy()  # torch takes no negative strides
+    start = torch.as_tensor(points, dtype=torch.float32, device=batch.frames.device).detach()
+    clips = len(batch.lengths)
+    shape = tuple(start.shape)
+    if len(shape) < 2 or shape[:-2] not in ((), (clips,)) or shape[-1] != 2 or 0 in shape:
+        raise GpuferError(f"expected points of shape (P, 2) or ({clips}, P, 2), got {shape}")
+    return _run(backend, "track", batch.frames, batch.lengths, start.expand(clips, -1, -1))
+
+
+def _run(backend: str, op: str, pixels: Tensor, *more: Any) -> Any:
+    name = choose_backend(backend, str(pixels.device))
+    arguments = [a.contiguous() if isinstance(a, Tensor) else a for a in (pixels, *more)]
+    if name != "numba":
+        return getattr(load_backend(name), op)(*arguments)
+    arrays = [a.numpy() if isinstance(a, Tensor) else a for a in arguments]
+    result = getattr(load_backend(name), op)(*arrays, threads=torch.get_num_threads())
+    if isinstance(result, tuple):
+        return tuple(map(torch.from_numpy, result))
+    return torch.from_numpy(result)
