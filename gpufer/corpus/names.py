@@ -1,0 +1,34 @@
+"""The one spelling of a path, an id or a label."""
+
+import os
+import unicodedata
+from functools import lru_cache
+
+
+def absolute(path: str) -> str:
+    """An absolute path that keeps the names of its links, except where `..` leads out of one."""
+    if ".." in path:
+        head, up, tail = (path + os.sep).rpartition(os.pardir + os.sep)
+        if up:
+            path = os.path.realpath(head + up) + os.sep + tail
+    return os.path.abspath(path)
+
+
+def clip_id(folder: str, below: str) -> str:
+    """The id of the clip at the path `below` an input folder. An absolute path is its own id."""
+    return storable(os.path.normpath(os.path.join(os.path.basename(folder), below)))
+
+
+def storable(path: str) -> str:
+    r"""A path as valid UTF-8 with forward slashes. A byte that is not text is written `\xe9`."""
+    path = path.replace(os.sep, "/")
+    return path if path.isascii() else os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
+@lru_cache(maxsize=4096)
+def canonical(name: str) -> str:
+    """A label or a column's name in lower case, with single spaces.
+
+    It depends on no other name, so that runs and shards agree without seeing each other.
+    """
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
