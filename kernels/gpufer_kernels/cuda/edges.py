@@ -8,7 +8,7 @@ from torch import Tensor
 from gpufer_kernels import constants as c
 from gpufer_kernels.cuda import leaves
 from gpufer_kernels.cuda.hysteresis import link
-from gpufer_kernels.cuda.leaves import claim, clamp, gradient, is_ridge
+from gpufer_kernels.cuda.leaves import claim, clamp, gradient, is_ridge, row_start
 from gpufer_kernels.cuda.runtime import Value, inline, kernel, launch_over
 from gpufer_kernels.cuda.slices import BAND, Plane, bands_in, first_word, read_stack
 
@@ -149,7 +149,7 @@ def _walk_band(
 
 @inline
 def _read_row(taps: Value, row: Value, height: Value, row_stride: Value) -> Value:
-    start = clamp(row, height).to(tl.int64) * row_stride
+    start = row_start(row, height, row_stride)
     pixels: Value = ()
     for k in tl.static_range(len(taps)):
         pixels += (tl.load(taps[k] + start).to(tl.int32),)

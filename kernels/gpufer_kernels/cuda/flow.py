@@ -21,6 +21,7 @@ from gpufer_kernels.cuda.leaves import (
     has_texture,
     is_inside,
     lerp,
+    row_start,
     scharr,
 )
 from gpufer_kernels.cuda.runtime import Value, inline, kernel, launch, launch_over, share, upload
@@ -79,9 +80,10 @@ def _halve(
     rows, columns = (height + 1) // 2, (width + 1) // 2
     line = pixel // columns
     y, x = (line % rows).to(tl.int32) * 2, (pixel % columns).to(tl.int32) * 2
+    image_ptr = images_ptr + line // rows * height * width
     sums: Value = ()
     for i in tl.static_range(-2, 3):
-        row_ptr = images_ptr + (line // rows * height + clamp(y + i, height)) * width
+        row_ptr = image_ptr + row_start(y + i, height, width)
         taps: Value = ()
         for j in tl.static_range(-2, 3):
             taps += (tl.load(row_ptr + clamp(x + j, width)).to(tl.int32),)
@@ -258,9 +260,9 @@ def _sample(
     for j in tl.static_range(2 * MARGIN + 2):
         columns += (images_ptr + frame * height * width + clamp(left + j, width),)
     patch: Value = ()
-    above = _sample_row(columns, clamp(top, height).to(tl.int64) * width, fx)
+    above = _sample_row(columns, row_start(top, height, width), fx)
     for i in tl.static_range(1, RUN + 2 * MARGIN + 1):
-        below = _sample_row(columns, clamp(top + i, height).to(tl.int64) * width, fx)
+        below = _sample_row(columns, row_start(top + i, height, width), fx)
         row: Value = ()
         for j in tl.static_range(len(below)):
             row += (lerp(above[j], below[j], fy),)

@@ -35,6 +35,12 @@ def clamp(index: Value, size: Value) -> Value:
 
 
 @inline
+def row_start(row: Value, height: Value, row_stride: Value) -> Value:
+    """The 64-bit offset of a clamped row. With no signs to extend, it is one instruction."""
+    return clamp(row, height).to(tl.uint32).to(tl.int64) * row_stride.to(tl.uint32).to(tl.int64)
+
+
+@inline
 def any_of(flags: Value) -> Value:
     return tl.max(flags.to(tl.int32)) != 0
 

@@ -41,7 +41,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 def rule(function: Callable[..., Any]) -> Any:
-    """`inline` for a function of `rules`. Triton reads annotations, and knows only its own types."""
+    """`inline` for a function of `rules`. Triton reads annotations, and knows only its types."""
     return inline(FunctionType(function.__code__, {"__name__": rules.__name__, "Value": Value}))
 
 
