@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
 from types import MappingProxyType
 
 import numpy as np
 
+from gpufer.errors import GpuferError
 from gpufer.records import Clip
 from gpufer.store import layout
 from gpufer.store.raw import RawFile
@@ -57,13 +57,18 @@ def file_entries(file: FeatureFile, bank: RowBank) -> Iterator[Entry]:
     """Each clip that has rows in a feature file, then each failure."""
     raw = file.raw(list(bank.dtype.names or ()))
     first = bank.add(len(file), partial(_read_records, raw, bank.dtype))
-    for _, rows in groupby(_clip_fields(file), itemgetter(0)):
-        id_, label, subject, source, size, mtime_ns, *values = next(rows)
+    previous = None
+    for (id_, label, subject, source, size, mtime_ns, *values), rows in groupby(_clip_fields(file)):
+        if previous is not None and id_ <= previous:
+            raise GpuferError(
+                f"{file.path} was edited so that rows cannot be added to it: {id_} is out of "
+                "order, or its windows differ in label, subject or meta; choose another output"
+            )
         meta = {key: value for key, value in zip(file.meta_columns, values, strict=True) if value}
-        last = first + 1 + sum(1 for _ in rows)
+        last = first + sum(1 for _ in rows)
         clip = Clip(id_, source, size, mtime_ns, label, subject, meta or NO_META)
         yield Entry(clip, range(first, last))
-        first = last
+        first, previous = last, id_
     for id_, label, reason in zip(*file.failures.values(), strict=True):
         yield Entry(Clip(id_, "", label=label, meta=NO_META), reason=reason)
 

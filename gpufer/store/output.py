@@ -159,7 +159,7 @@ class Store:
         ledger, bank = Ledger(self._inputs), RowBank(self._settings.blocks)
         provenance, stored = [], None
         if self._adds_to_output:
-            with FeatureFile(self.output) as file:
+            with FeatureFile(self._workspace.output) as file:
                 ledger.add(file_entries(file, bank))
                 provenance, stored = file.provenance, _outline(ledger.entries.values())
         with writing(self.output):

@@ -1,8 +1,7 @@
 """Reading rows straight from a file, without HDF5's lock or its cost for each call."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from io import FileIO
 from itertools import pairwise
@@ -55,14 +54,11 @@ class RawFile:
     stamp: Stamp
     extents: Mapping[str, Extent]
 
-    @contextmanager
-    def open(self) -> Iterator[FileIO]:
+    def open(self) -> FileIO:
         try:
-            file = FileIO(self.path)
+            return FileIO(self.path)
         except OSError as error:
             raise GpuferError(f"cannot read {self.path}: {error.strerror}") from error
-        with file:
-            yield file
 
     def read(self, rows: np.ndarray, file: FileIO | None = None) -> dict[str, np.ndarray]:
         """Read rows of every dataset, through `file` if the caller keeps one open."""

@@ -1,0 +1,120 @@
+"""The store at scale: the merge, a run with nothing to do, and shuffled reads."""
+
+import multiprocessing
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gpufer
+from gpufer.corpus.find import find_clips
+from gpufer.records import Row
+from gpufer.settings import Settings
+from gpufer.store.output import Store
+from gpufer.store.parts import PartWriter
+
+BATCH = 256
+
+
+def measure(rows: int = 100_000) -> dict[str, Any]:
+    """Needs twice the file's size (36 kB a row) in the temporary folder. Reads are cached."""
+    with tempfile.TemporaryDirectory() as folder:
+        videos, output = Path(folder, "videos"), Path(folder, "features.h5")
+        _alone(_fill_parts, videos, output, rows)
+        merge = _alone(_merge, videos, output)
+        size = output.stat().st_size
+        return {
+            "rows": rows,
+            "file_mb": size / 1e6,
+            **merge,
+            "plain_copy_s": _copy_seconds(output),
+            "nothing_to_do_s": _alone(_nothing_to_do, videos, output),
+            "loader_rows_per_s": {
+                f"{workers}_workers": _alone(_loader_rate, output, workers) for workers in (0, 2)
+            },
+        }
+
+
+def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a step in a fresh process, so that its memory and its imports are its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _fill_parts(videos: Path, output: Path, rows: int) -> None:
+    """Leave what a run leaves just before its merge. The files are never decoded."""
+    for n in range(rows):
+        path = videos / f"{n // 1000:03}" / f"{n:06}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"stand-in")
+    settings, rng = Settings(), np.random.default_rng(0)
+    blocks = {name: rng.random(shape, np.float32) for name, shape in settings.blocks.items()}
+    with Store(output, settings) as store, PartWriter(store.parts, settings) as writer:
+        clips = store.plan(find_clips([videos]))
+        for n in rng.permutation(len(clips)):  # the worst order for the merge
+            attempt = writer.begin(clips[n])
+            attempt.add(Row(0.0, 1.0, 30, 1.0, 1.0, blocks))
+            attempt.finish()
+
+
+def _merge(videos: Path, output: Path) -> dict[str, float]:
+    with Store(output, Settings()) as store:
+        if store.plan(find_clips([videos])):
+            raise RuntimeError("the parts do not hold every clip")
+        start, cpu = time.perf_counter(), time.process_time()
+        store.commit({})
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+    return {"merge_s": seconds, "merge_cpu_s": cpu, "merge_peak_mb": _peak_bytes() / 1e6}
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Linux carries `ru_maxrss` over from the parent; VmHWM starts afresh.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def _copy_seconds(path: Path) -> float:
+    """The floor for a merge: read as many bytes, write them and sync."""
+    start = time.perf_counter()
+    with path.open("rb") as source, tempfile.TemporaryFile(dir=path.parent) as copy:
+        while piece := source.read(8 << 20):
+            copy.write(piece)
+        copy.flush()
+        os.fsync(copy.fileno())
+        return time.perf_counter() - start
+
+
+def _nothing_to_do(videos: Path, output: Path) -> float:
+    before, start = output.stat().st_mtime_ns, time.perf_counter()
+    with Store(output, Settings()) as store:
+        store.plan(find_clips([videos]))
+        store.commit({})
+    seconds = time.perf_counter() - start
+    if output.stat().st_mtime_ns != before:
+        raise RuntimeError("the run found something to do")
+    return seconds
+
+
+def _loader_rate(output: Path, workers: int) -> float:
+    """One shuffled epoch of all blocks with the default collate, after one to start the workers."""
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(
+        gpufer.FeatureDataset(output),
+        BATCH,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+    )
+    for _ in loader:
+        pass
+    start = time.perf_counter()
+    return sum(len(batch["id"]) for batch in loader) / (time.perf_counter() - start)
