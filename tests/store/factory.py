@@ -9,6 +9,7 @@ from gpufer.records import Clip, Row
 from gpufer.settings import Settings
 from gpufer.store.output import Store
 from gpufer.store.parts import PartWriter
+from gpufer.store.reader import FeatureFile
 
 SETTINGS = Settings()
 PROVENANCE = {"device": "cpu", "backend": "numba"}
@@ -109,3 +110,8 @@ def datasets(path):
     with h5py.File(path) as file:
         file.visititems(visit)
     return found
+
+
+def column(path, name):
+    with FeatureFile(path) as file:
+        return file.column(name).tolist()

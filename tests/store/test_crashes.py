@@ -1,0 +1,174 @@
+"""Kills, interrupts and a full disk at every step, and a second writer."""
+
+import errno
+import itertools
+import multiprocessing
+import os
+import resource
+import shutil
+import signal
+import sys
+from dataclasses import replace
+
+import pytest
+
+from gpufer.errors import GpuferError
+from gpufer.store import writer
+from gpufer.store.merge import merge_files
+from gpufer.store.output import Store
+from tests.store.factory import SETTINGS, compute, datasets, make_clip, run
+
+OLD = [make_clip("v/a", label="joy"), make_clip("v/b"), make_clip("v/z")]
+NEW = [replace(OLD[0], label="fear"), replace(OLD[1], size=2), make_clip("v/c")]
+FORK = multiprocessing.get_context("fork")
+
+
+def in_child(function):
+    """The exit status: 0, 2 for a message, or what else ended the process."""
+
+    def main():
+        try:
+            function()
+        except (GpuferError, KeyboardInterrupt):
+            sys.exit(2)
+
+    child = FORK.Process(target=main)
+    child.start()
+    child.join()
+    return child.exitcode
+
+
+def kill():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def fill_disk():
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def strike(step, accident, mark):
+    """Have `accident` happen before the `step`th action on the disk, and make the folder `mark`."""
+    steps = itertools.count()
+
+    def spoil(owner, name):
+        action = getattr(owner, name)
+
+        def spoiled(*arguments, **options):
+            if next(steps) == step:
+                os.mkdir(mark)
+                accident()
+            return action(*arguments, **options)
+
+        setattr(owner, name, spoiled)
+
+    for name in ("fsync", "replace", "unlink", "rmdir"):
+        spoil(os, name)
+    spoil(writer, "_write_rows")
+
+
+@pytest.fixture
+def scene(tmp_path):
+    """An earlier output, and what the next run makes of it with and without overwrite."""
+    run(tmp_path / "old.h5", OLD)
+    expected = {}
+    for overwrite in (False, True):
+        shutil.copy(tmp_path / "old.h5", tmp_path / "new.h5")
+        run(tmp_path / "new.h5", NEW, overwrite=overwrite)
+        expected[overwrite] = datasets(tmp_path / "new.h5")
+    return tmp_path / "old.h5", expected
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("accident", [kill, interrupt, fill_disk])
+def test_accident_at_each_step_of_a_commit_loses_nothing(tmp_path, scene, accident, overwrite):
+    old, expected = scene
+    replaced = set()
+    for step in itertools.count():
+        output, mark = tmp_path / str(step) / "f.h5", tmp_path / f"struck{step}"
+        output.parent.mkdir()
+        shutil.copy(old, output)
+
+        def doomed(output=output, step=step, mark=mark):
+            with Store(output, SETTINGS, overwrite=overwrite) as store:
+                compute(store, store.plan(NEW))
+                strike(step, accident, mark)
+                store.commit({})
+
+        status = in_child(doomed)
+        if not mark.exists():
+            break
+        assert status in ((-signal.SIGKILL,) if accident is kill else (0, 2))
+        done = output.read_bytes() != old.read_bytes()
+        replaced.add(done)
+        assert not done or datasets(output) == expected[overwrite]
+        waiting = any(output.parent.glob("*/run-*/run.json"))
+        computed = run(output, NEW, overwrite=overwrite)
+        # Once an overwrite has ended and cleaned up, the same command is a new overwrite.
+        assert computed == [] or (overwrite and done and not waiting)
+        assert datasets(output) == expected[overwrite]
+        assert os.listdir(output.parent) == ["f.h5"]
+    assert status == 0 and replaced == {False, True}
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_kill_at_each_step_of_a_recovery_loses_nothing(tmp_path, scene, overwrite):
+    """Run n is killed at its nth step, so each finds what the one before it left."""
+    output, expected = scene
+    for step in itertools.count():
+
+        def doomed(step=step):
+            strike(step, kill, tmp_path / f"struck{step}")
+            run(output, NEW, overwrite=overwrite)
+
+        if (status := in_child(doomed)) != -signal.SIGKILL:
+            break
+    assert status == 0 and step > 5
+    assert datasets(output) == expected[overwrite]
+    assert not list(tmp_path.glob("old.h5.*"))
+
+
+@pytest.mark.parametrize("limit", [10, 3_000, 30_000, 80_000, 120_000, 150_000])
+def test_full_disk_gives_a_message_and_resumes(tmp_path, scene, limit):
+    output, expected = scene
+    before = output.read_bytes()
+
+    def cramped():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        with pytest.raises(GpuferError, match="make room and run the same command again"):
+            run(output, NEW)
+
+    assert in_child(cramped) == 0
+    assert output.read_bytes() == before
+    assert not list(tmp_path.glob("*/draft")) and not list(tmp_path.rglob("*.tmp"))
+    assert run(output, NEW) == ([] if limit >= 80_000 else ["v/b", "v/c"])
+    assert datasets(output) == expected[False]
+
+
+def test_second_writer_is_refused_and_harms_nothing(tmp_path, scene):
+    output, expected = scene
+    (tmp_path / "link.h5").symlink_to(output)
+
+    def second():
+        with pytest.raises(GpuferError, match="another gpufer run"):
+            run(tmp_path / "link.h5", OLD, overwrite=True)
+        with pytest.raises(GpuferError, match="another gpufer run"):
+            merge_files([tmp_path / "new.h5"], output, overwrite=True)
+
+    with Store(output, SETTINGS) as store:
+        compute(store, store.plan(NEW))
+        second()
+        assert in_child(second) == 0
+        store.commit({})
+    assert datasets(output) == expected[False]
+
+
+def test_straggler_of_a_finished_run_leaves_nothing(tmp_path):
+    with Store(tmp_path / "f.h5", SETTINGS) as store:
+        store.commit({})
+    with pytest.raises(GpuferError, match="cannot write"):
+        compute(store, NEW)
+    assert os.listdir(tmp_path) == ["f.h5"]
