@@ -1,0 +1,55 @@
+"""How the CPU kernels are compiled, cached and spread over threads."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import platformdirs
+
+T = TypeVar("T")
+
+
+def _cache_folder() -> str:
+    # Numba checks only a kernel's own file, and would miss a change to a rule or a constant.
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("*.py"), *package.glob("cpu/*.py")])
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("gpufer")
+    return str(Path(root, "kernels", digest[:16]))
+
+
+_CACHE = _cache_folder()
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
+    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    finally:
+        numba.config.CACHE_DIR = others
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(
+        function,
+        forceinline=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+    )
+
+
+def share_out(work: Callable[[np.ndarray], T], jobs: np.ndarray, threads: int) -> list[T]:
+    """Deal the rows of `jobs` to up to `threads` calls of `work`, which run at once."""
+    threads = min(threads, len(jobs))
+    if threads == 1:
+        return [work(jobs)]
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(work, jobs[i::threads].copy()) for i in range(1, threads)]
+        return [work(jobs[::threads].copy()), *(other.result() for other in others)]
