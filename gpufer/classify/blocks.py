@@ -1,0 +1,116 @@
+"""The blocks of a feature row: where they lie, how each is made fit for distances, and recipes."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+import numpy as np
+
+from gpufer.errors import GpuferError
+from gpufer.settings import BLOCK_SHAPES, Settings
+from gpufer_kernels.constants import PLANES, REGIONS
+
+RecipeName = Literal["default", "paper"]
+
+PLAIN = "features"  # the one block of an X that is not gpufer's
+SUBREGIONS = tuple(region for region in REGIONS if region != "face")
+STILL_POINT = 0.01  # pixels: smaller movements of a grid point are noise
+STILL_HEAD = 1e-4  # likewise for the head, in eye distances and radians
+
+
+def _root(histograms: np.ndarray) -> np.ndarray:
+    """Distances between square roots (Hellinger's) do not let the tallest bins decide alone."""
+    return np.copysign(np.sqrt(np.abs(histograms)), histograms)
+
+
+def _cartesian(flow: np.ndarray) -> np.ndarray:
+    """(length, angle) to (dx, dy), in which a still point's arbitrary angle does not count."""
+    length, angle = flow[..., 0::2], flow[..., 1::2]
+    return np.stack([length * np.cos(angle), length * np.sin(angle)], -1).reshape(flow.shape)
+
+
+# Each map keeps its block's shape and reads one row at a time: nothing in it is fitted.
+MAPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "phog_top": _root,
+    "flow": _cartesian,
+    "motion": lambda motion: np.arcsinh(motion / STILL_POINT),  # a logarithm that allows 0
+    "head": lambda head: np.arcsinh(head / STILL_HEAD),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The parts of a classifier's vector, as columns of X. Each gets its own scale."""
+
+    parts: dict[str, np.ndarray]
+    weighted: bool = True  # by Eq. 21
+
+
+@dataclass
+class Layout:
+    """The blocks that lie flattened in a row of X, and the regions that `phog_top` holds."""
+
+    shapes: dict[str, tuple[int, ...]]
+    regions: tuple[str, ...] = tuple(REGIONS)
+
+    @classmethod
+    def of(
+        cls, width: int, blocks: Sequence[str] | None = None, regions: Sequence[str] | None = None
+    ) -> Self:
+        """The layout that `gpufer.load` gives with these choices. Without any, X may be plain."""
+        chosen, held = _names("block", blocks, BLOCK_SHAPES), _names("region", regions, REGIONS)
+        shapes = BLOCK_SHAPES | {"phog_top": (len(held), *BLOCK_SHAPES["phog_top"][1:])}
+        for stored in (Settings().blocks, Settings(align=False).blocks):
+            names = [name for name in stored if name in chosen]
+            if sum(math.prod(shapes[name]) for name in names) == width:
+                return cls({name: shapes[name] for name in names}, held)
+        if blocks or regions:
+            raise GpuferError(
+                f"X has {width} columns, which these blocks and regions do not add up to: "
+                "pass the ones that gpufer.load was given"
+            )
+        return cls({PLAIN: (width,)})
+
+    def split(self, X: np.ndarray) -> dict[str, np.ndarray]:
+        """Views of the last axis of X, a block each, in the blocks' shapes."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
+        pieces = zip(self.shapes.items(), np.split(X, ends[:-1], axis=-1), strict=True)
+        return {name: piece.reshape(X.shape[:-1] + shape) for (name, shape), piece in pieces}
+
+    def mapped(self, X: np.ndarray) -> np.ndarray:
+        """X with each block through its map."""
+        blocks = [mapped(name, block) for name, block in self.split(X).items()]
+        return np.concatenate([block.reshape(len(X), -1) for block in blocks], axis=1)
+
+    def parts(self, regions: Iterable[str] = REGIONS) -> dict[str, np.ndarray]:
+        """The columns of each PHOG plane, over these regions, and of each other block."""
+        width = sum(math.prod(shape) for shape in self.shapes.values())
+        columns = self.split(np.arange(width))
+        parts = {}
+        if "phog_top" in columns:
+            chosen = columns.pop("phog_top")[np.isin(self.regions, list(regions))]
+            parts = {plane: chosen[:, index] for index, plane in enumerate(PLANES)}
+        return {name: part.ravel() for name, part in (parts | columns).items() if part.size}
+
+    def recipe(self, name: str) -> Recipe:
+        _names("recipe", name, get_args(RecipeName))
+        if name == "default" or PLAIN in self.shapes:
+            return Recipe(self.parts())
+        parts = self.parts(SUBREGIONS)
+        if missing := [part for part in (*PLANES, "flow") if part not in parts]:
+            raise GpuferError(f"the paper's recipe needs {', '.join(missing)}: load every block")
+        return Recipe({part: parts[part] for part in (*PLANES, "flow")})
+
+
+def mapped(name: str, block: np.ndarray) -> np.ndarray:
+    return MAPS[name](block) if name in MAPS else block
+
+
+def _names(kind: str, given: Sequence[str] | None, choices: Iterable[str]) -> tuple[str, ...]:
+    """One name, several or by default all of the choices, checked."""
+    names = (given,) if isinstance(given, str) else tuple(given or choices)
+    for name in names:
+        if name not in choices:
+            raise GpuferError(f"a {kind} is one of {', '.join(choices)}, not {name!r}")
+    return names

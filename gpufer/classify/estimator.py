@@ -1,0 +1,133 @@
+"""The classifier as a scikit-learn estimator."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpufer.classify.blocks import RecipeName
+from gpufer.classify.groups import known, number, people
+from gpufer.classify.model import APPROXIMATION, fit_model
+from gpufer.classify.scaler import FLOATS, BlockScaler
+from gpufer.classify.targets import Targets, encode
+from gpufer.classify.vectors import CANNOT_CENTRE, Vectors, can_centre
+from gpufer.devices import resolve_devices
+from gpufer.errors import GpuferError
+
+log = logging.getLogger(__name__)
+
+
+class ExpressionClassifier(ClassifierMixin, BaseEstimator):
+    """The paper's classifier, for `X, y, groups = gpufer.load(path)`.
+
+    An RBF SVM, one against one, with tied votes going to the nearest class mean. The blocks are
+    scaled and weighted (Eq. 17 and 21), and C and gamma come from a grid search with 10 folds.
+    Any other X is one plain block. Rows labelled "" are not trained on or scored.
+
+    Parameters:
+        recipe: "default" uses every block; "paper" the four sub-regions' PHOG-TOP and the flow.
+        normalize: "subject" centres the rows of each subject, so `predict` needs `groups` too.
+        blocks, regions: what `gpufer.load` was given, if anything.
+        device: where distances are computed: "auto", "cpu", "cuda" or "cuda:N".
+
+    Attributes:
+        classes_: the labels.
+        scaler_: the fitted `BlockScaler`.
+        weights_: the weight of each part of the vector, by name.
+        best_params_: the chosen "C" and "gamma", for a mean squared distance of 1.
+        approximate_: whether there were so many rows that the kernel was approximated.
+    """
+
+    def __init__(
+        self,
+        recipe: RecipeName = "default",
+        *,
+        normalize: Literal["subject"] | None = None,
+        blocks: Sequence[str] | None = None,
+        regions: Sequence[str] | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.recipe = recipe
+        self.normalize = normalize
+        self.blocks = blocks
+        self.regions = regions
+        self.device = device
+
+    def fit(self, X: Any, y: Any, groups: Any = None, recordings: Any = None) -> Self:
+        """Tune and train.
+
+        The search keeps each of the `groups` (subjects) within one fold. Rows whose group is ""
+        are kept together by `recordings`, which names the source of each row.
+        """
+        X, y = validate_data(self, X, y, dtype=FLOATS)
+        check_classification_targets(y)
+        self.classes_, codes = encode(y)
+        rows = np.arange(len(X))
+        subjects = _per_row(groups, "groups", default=np.full(len(X), ""))
+        sources = number(_per_row(recordings, "recordings", default=rows))
+        targets = Targets(
+            codes, len(self.classes_), np.stack([people(subjects, sources), sources, rows])
+        )
+
+        self.scaler_ = BlockScaler(blocks=self.blocks, regions=self.regions)
+        self.scaler_.fit_rows(X, targets.used)
+        recipe = self.scaler_.layout_.recipe(self.recipe)
+        vectors = self._vectors(X, subjects, targets.used)
+        self.model_ = fit_model(vectors, targets, recipe, resolve_devices(self.device)[0])
+
+        tuning = self.model_.tuning
+        self.weights_ = dict(zip(recipe.parts, tuning.weights.tolist(), strict=True))
+        self.best_params_ = {"C": tuning.cost, "gamma": tuning.gamma}
+        self.approximate_ = self.model_.approximate
+        if self.approximate_:
+            log.warning(APPROXIMATION)
+        return self
+
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+        winners = self._scores(X, groups).argmax(1)
+        return self.classes_[winners]
+
+    def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:
+        """Each class's votes, plus a fraction that is larger the nearer its mean is.
+
+        With two classes, it is the second class's score less the first's.
+        """
+        scores = self._scores(X, groups)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        labelled = known(np.asarray(y))
+        weights = labelled if sample_weight is None else labelled * np.asarray(sample_weight)
+        return accuracy_score(y, self.predict(X, groups), sample_weight=weights.ravel())
+
+    def _scores(self, X: Any, groups: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=FLOATS, reset=False)
+        rows = np.arange(len(X))
+        vectors = self._vectors(X, _per_row(groups, "groups", default=np.full(len(X), "")), rows)
+        return self.model_.scores(vectors, rows, resolve_devices(self.device)[0])
+
+    def _vectors(self, X: np.ndarray, subjects: np.ndarray, needed: np.ndarray) -> Vectors:
+        if self.normalize is None:
+            return Vectors(X, self.scaler_.transform)
+        if self.normalize != "subject":
+            raise GpuferError(f"normalize is 'subject' or None, not {self.normalize!r}")
+        if count := np.count_nonzero(~can_centre(subjects)[needed]):
+            raise GpuferError(
+                f"normalize='subject' fails on {count} of the rows, because {CANNOT_CENTRE}: "
+                "pass groups=, and leave out such rows"
+            )
+        return Vectors(X, self.scaler_.transform, subjects)
+
+
+def _per_row(values: Any, name: str, default: np.ndarray) -> np.ndarray:
+    array = default if values is None else np.asarray(values)
+    if array.shape != default.shape:
+        raise GpuferError(f"{name} has the shape {array.shape}; give a value for each row of X")
+    return array

@@ -1,0 +1,102 @@
+"""The SVM's dual problem, solved by sequential minimal optimisation.
+
+This is libsvm's problem, pair selection (Fan, Chen and Lin, 2005) and stopping rule. An
+evaluation solves it millions of times on about a hundred rows, where a call to scikit-learn costs
+far more than the solution. Here one call solves every pair of classes for every C, starts each C
+from the last one's solution, and releases the GIL.
+"""
+
+import numba
+import numpy as np
+
+TOLERANCE = 1e-3
+MAX_STEPS = 10_000_000
+FLAT = 1e-12  # stands in for the curvature between two equal rows, which is 0
+LEAST_KEY = -(1 << 63)
+ROW_BITS = (1 << 16) - 1
+
+
+@numba.njit(cache=True, nogil=True)
+def solve_pairs(
+    kernel: np.ndarray, codes: np.ndarray, classes: int, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Train one SVM for each pair of classes a < b, and for each of the rising `costs`.
+
+    `kernel` is float32 (rows, rows) with a unit diagonal. A row whose code is -1 takes no part.
+    Returns coefficients (costs, rows, pairs) and intercepts (costs, pairs). A decision above 0 is
+    a vote for a. A class with no rows loses to every class that has some.
+    """
+    pairs = classes * (classes - 1) // 2
+    coefficients = np.zeros((len(costs), len(codes), pairs))
+    intercepts = np.zeros((len(costs), pairs))
+    rows = np.empty(len(codes), np.uint32)
+    signs = np.empty(len(codes))
+    pair = -1
+    for a in range(classes):
+        for b in range(a + 1, classes):
+            pair += 1
+            n = firsts = 0
+            for row, code in enumerate(codes):
+                if code == a or code == b:  # noqa: SIM109
+                    rows[n], signs[n] = row, 1 if code == a else -1
+                    firsts += code == a
+                    n += 1
+            gram = np.empty((n, n), np.float32)
+            for i in range(n):
+                for j in range(n):
+                    gram[i, j] = kernel[rows[i], rows[j]]
+            beta, residual = np.zeros(n), signs[:n].copy()
+            for c, cost in enumerate(costs):
+                if 0 < firsts < n:
+                    intercepts[c, pair] = _optimise(gram, signs, cost, beta, residual)
+                else:
+                    intercepts[c, pair] = 1 if firsts else -1
+                for i in range(n):
+                    coefficients[c, rows[i], pair] = beta[i]
+    return coefficients, intercepts
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _optimise(
+    gram: np.ndarray, signs: np.ndarray, cost: float, beta: np.ndarray, residual: np.ndarray
+) -> float:
+    """Improve `beta` (sign times alpha) and `residual` (sign - gram @ beta); return the intercept.
+
+    Each step moves weight from a row j that can fall to a row i that can rise.
+    """
+    n = len(beta)
+    low, high = np.empty(n), np.empty(n)
+    for t in range(n):
+        low[t], high[t] = min(signs[t] * cost, 0.0), max(signs[t] * cost, 0.0)
+    top = bottom = 0.0
+    for _ in range(MAX_STEPS):
+        highest = lowest = best = LEAST_KEY
+        for t in range(n):
+            value = residual[t]
+            highest = max(highest, _key(value if beta[t] < high[t] else -np.inf, t))
+            lowest = max(lowest, _key(-value if beta[t] > low[t] else -np.inf, t))
+        i = highest & ROW_BITS
+        top, bottom = residual[i], residual[lowest & ROW_BITS]
+        if top - bottom < TOLERANCE:
+            break
+        for t in range(n):
+            gain = max(top - residual[t], 0.0) ** 2 / max(2.0 - 2.0 * gram[i, t], FLAT)
+            best = max(best, _key(gain if beta[t] > low[t] else 0.0, t))
+        j = best & ROW_BITS
+        rise, fall = high[i] - beta[i], beta[j] - low[j]
+        step = min((top - residual[j]) / max(2.0 - 2.0 * gram[i, j], FLAT), rise, fall)
+        beta[i] = high[i] if step == rise else beta[i] + step
+        beta[j] = low[j] if step == fall else beta[j] - step
+        for t in range(n):
+            residual[t] -= step * (np.float64(gram[i, t]) - gram[j, t])
+    return (top + bottom) / 2
+
+
+@numba.njit(cache=True, inline="always")
+def _key(value: float, row: int) -> int:
+    """An integer that sorts as `value` does and ends in `row`.
+
+    The maximum of integers vectorises, and a search for the place of a maximum does not.
+    """
+    bits = np.float64(value).view(np.int64)
+    return (bits ^ (bits >> 63 & ~LEAST_KEY)) & ~ROW_BITS | row
