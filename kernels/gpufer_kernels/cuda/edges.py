@@ -157,9 +157,9 @@ def _read_row(taps: Value, row: Value, height: Value, row_stride: Value) -> Valu
 
 
 @inline
-def _gradient_at(a: Value, b: Value, c: Value, K: tl.constexpr, inside: Value) -> Value:
+def _gradient_at(n: Value, m: Value, s: Value, K: tl.constexpr, inside: Value) -> Value:
     """The gradient at tap K of three rows, and its squared magnitude: 0 outside the slice."""
-    gx, gy = leaves.sobel(a[K - 1], a[K], a[K + 1], b[K - 1], b[K + 1], c[K - 1], c[K], c[K + 1])
+    gx, gy = leaves.sobel(n[K - 1], n[K], n[K + 1], m[K - 1], m[K + 1], s[K - 1], s[K], s[K + 1])
     return gx, gy, tl.where(inside, gx * gx + gy * gy, 0)
 
 
@@ -175,4 +175,4 @@ def _unpack(
     pixel, real = claim(tl.program_id(0), pixels, BLOCK)
     image, row, column = pixel // width // height, pixel // width % height, pixel % width
     word = tl.load(bits_ptr + (image * bands_in(height) + row // BAND) * width + column)
-    tl.store(edges_ptr + pixel, (word >> (row % BAND).to(tl.uint32)) & 1 != 0, real)
+    tl.store(edges_ptr + pixel, ((word >> (row % BAND).to(tl.uint32)) & 1) != 0, real)

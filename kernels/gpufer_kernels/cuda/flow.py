@@ -248,7 +248,7 @@ def _sample(
     The sizes and the window's centre are in pixels of the finest level.
     """
     height, width = ((height - 1) >> level) + 1, ((width - 1) >> level) + 1
-    shrink = (1 << (-level + LEVELS)) * 0.5**LEVELS.value  # with no division
+    shrink = (1 << (LEVELS.value - level)) * 0.5**LEVELS.value  # a GPU's 1 / n is not exact
     corner_x = x * shrink - ((WINDOW - 1) / 2 + MARGIN)
     corner_y = y * shrink - ((WINDOW - 1) / 2 + MARGIN)
     whole_x, whole_y = tl.floor(corner_x), tl.floor(corner_y)

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gpufer_kernels.cuda.leaves import any_of, claim, take
+from gpufer_kernels.cuda.leaves import any_of, claim, clamp, take
 from gpufer_kernels.cuda.runtime import Value, inline, kernel, launch, share
 from gpufer_kernels.cuda.slices import BAND, Plane, bands_in, first_word, read_stack
 
@@ -82,10 +82,7 @@ def _settle(
         growing = grew
         while growing:
             edges = _fill_runs(reached, weak)
-            west, east = (
-                take(edges, tl.maximum(lane - 1, 0)),
-                take(edges, tl.minimum(lane + 1, TILE - 1)),
-            )
+            west, east = take(edges, clamp(lane - 1, TILE)), take(edges, clamp(lane + 1, TILE))
             reached = _thicken(west | edges | east) & weak
             growing = any_of(reached != edges)
         tl.debug_barrier()  # every thread has read its neighbours' words

@@ -98,6 +98,9 @@ def _histogram(
     group = tl.program_id(0).to(tl.int64)
     counts = counts_ptr + (group * SLICES + tl.arange(0, SLICES)[:, None]) * (REGIONS * SLOTS)
     row_stride = per_stack * width
+    spans: Value = ()  # read once, so that the compiler can lift work on them out of the loops
+    for region in tl.static_range(REGIONS):
+        spans += (_spans_of(spans_ptr, region),)
     while group * SLICES < slices:
         number, real = claim(group, slices, SLICES)
         number, real = number[:, None], real[:, None]
@@ -121,7 +124,7 @@ def _histogram(
                 word, bit = tl.where(live, done + word, 0), tl.where(live, bit, 0)
                 row, column = word // width * BAND + bit, word % width
                 gx, gy = gradient(slice_ptr, row, column, height, width, row_stride, column_stride)
-                _vote(counts, spans_ptr, index, row, column, height, gx, gy, live)
+                _vote(counts, spans, index, row, column, height, gx, gy, live)
                 voted += VOTERS
             done += WORDS
 
@@ -158,15 +161,18 @@ def _find_one(words: Value, before: Value, rank: Value) -> Value:
 
 
 @inline
-def _span(spans_ptr: Value, region: Value, axis: Value) -> Value:
-    entry = spans_ptr + (region * 3 + axis) * 2
-    return tl.load(entry), tl.load(entry + 1)
+def _spans_of(spans_ptr: Value, region: Value) -> Value:
+    """Where a region starts and stops in slices, in rows and in columns."""
+    ends: Value = ()
+    for k in tl.static_range(6):
+        ends += (tl.load(spans_ptr + (region * 6 + k)),)
+    return ends
 
 
 @inline
 def _vote(
     counts: Value,
-    spans_ptr: Value,
+    spans: Value,
     index: Value,
     row: Value,
     column: Value,
@@ -179,9 +185,7 @@ def _vote(
     bins = counts + orientation_bin(gx, gy)
     vote = (tl.sqrt_rn((gx * gx + gy * gy).to(tl.float32)) * VOTE_ONE).to(tl.int64)
     for region in tl.static_range(REGIONS):
-        first, last = _span(spans_ptr, region, 0)
-        top, bottom = _span(spans_ptr, region, 1)
-        left, right = _span(spans_ptr, region, 2)
+        first, last, top, bottom, left, right = spans[region]
         inside = live & (index >= first) & (index < last)
         inside &= (row >= top) & (row < bottom) & (column >= left) & (column < right)
         cell = cell_of(row - top, tl.minimum(bottom, height) - top, CELLS) * CELLS
@@ -195,7 +199,7 @@ def _add_shares(counts: Value, sums: Value, spans_ptr: Value, index: Value) -> N
     slot = tl.arange(0, PADDED_SLOTS)[None, :]
     slice_one = tl.full((), SLICE_ONE, tl.float64)
     for region in range(REGIONS):
-        first, last = _span(spans_ptr, region, 0)
+        first, last, _, _, _, _ = _spans_of(spans_ptr, region)
         used = (slot < SLOTS) & (index >= first) & (index < last)
         votes = tl.atomic_xchg(counts + (slot + region * SLOTS), 0, used, sem="relaxed")
         votes = tl.where(used, votes, 0)
