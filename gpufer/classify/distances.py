@@ -22,13 +22,14 @@ def squared_distances(a: np.ndarray, b: np.ndarray, device: str = "cpu") -> np.n
 
 
 def part_distances(
-    vectors: np.ndarray, parts: Collection[np.ndarray], device: str = "cpu"
+    a: np.ndarray, b: np.ndarray, parts: Collection[np.ndarray], device: str = "cpu"
 ) -> np.ndarray:
-    """Return float32 (parts, rows, rows): the squared distances within each set of columns."""
-    stack = np.empty((len(parts), len(vectors), len(vectors)), np.float32)
+    """Return float32 (parts, len(a), len(b)): the squared distances within each set of columns."""
+    stack = np.empty((len(parts), len(a), len(b)), np.float32)
     for index, columns in enumerate(parts):
-        part = vectors.take(columns, axis=1)
-        stack[index] = squared_distances(part, part, device)
+        left = a.take(columns, axis=1)
+        right = left if b is a else b.take(columns, axis=1)  # a square product takes half the time
+        stack[index] = squared_distances(left, right, device)
     return stack
 
 

@@ -10,9 +10,10 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpufer.classify.approximate import APPROXIMATION
 from gpufer.classify.blocks import RecipeName
 from gpufer.classify.groups import known, number, people
-from gpufer.classify.model import APPROXIMATION, fit_model
+from gpufer.classify.model import fit_model
 from gpufer.classify.scaler import FLOATS, BlockScaler
 from gpufer.classify.targets import Targets, encode
 from gpufer.classify.vectors import CANNOT_CENTRE, Vectors, can_centre

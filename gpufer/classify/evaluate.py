@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from gpufer.classify import protocols
 from gpufer.classify.ablation import STUDIES, experiments
+from gpufer.classify.approximate import APPROXIMATION
 from gpufer.classify.blocks import Layout, Recipe
 from gpufer.classify.crossval import Outcome, run_folds
 from gpufer.classify.groups import people
 from gpufer.classify.machine import LEFT_OUT
 from gpufer.classify.metrics import Scores, score
-from gpufer.classify.model import APPROXIMATION
 from gpufer.classify.protocols import UNUSED, Plan, Protocol
 from gpufer.classify.table import Normalize, Table, among, read_settings, usable_labels
 from gpufer.classify.targets import Targets, encode

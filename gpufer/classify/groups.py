@@ -55,12 +55,15 @@ def deal(codes: np.ndarray, groups: np.ndarray, folds: int = FOLDS) -> np.ndarra
 
 
 def sample(codes: np.ndarray, limit: int) -> np.ndarray:
-    """Choose at most `limit` of the rows in use, with every class in proportion."""
-    rng = np.random.default_rng(SEED)
-    used = np.flatnonzero(codes != LEFT_OUT)
-    if len(used) <= limit:
-        return used
-    turns = np.empty(len(used))
-    for code, count in enumerate(np.bincount(codes[used])):
-        turns[codes[used] == code] = rng.permutation(count) / count
-    return np.sort(used[np.argsort(turns, kind="stable")[:limit]])
+    """Choose at most `limit` of the rows in use, with every class in proportion.
+
+    Each row has a fixed place in the queue, so the samples of different folds mostly coincide.
+    """
+    if np.count_nonzero(codes != LEFT_OUT) <= limit:
+        return np.flatnonzero(codes != LEFT_OUT)
+    queue = np.random.default_rng(SEED).permutation(len(codes))
+    queue = queue[codes[queue] != LEFT_OUT]
+    turns = np.empty(len(queue))
+    for code, count in enumerate(np.bincount(codes[queue])):
+        turns[codes[queue] == code] = np.arange(count) / count
+    return np.sort(queue[np.argsort(turns, kind="stable")[:limit]])

@@ -6,6 +6,8 @@ far more than the solution. Here one call solves every pair of classes for every
 from the last one's solution, and releases the GIL.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -93,7 +95,7 @@ def _optimise(
 
 
 @numba.njit(cache=True, inline="always")
-def _key(value: float, row: int) -> int:
+def _key(value: float, row: int) -> Any:
     """An integer that sorts as `value` does and ends in `row`.
 
     The maximum of integers vectorises, and a search for the place of a maximum does not.

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpufer.classify.groups import known, number
 
-CHUNK_ROWS = 1_024
+CHUNK_ROWS = 2_048
 CANNOT_CENTRE = "centring needs a row's subject, and a subject's only row centres to nothing"
 
 

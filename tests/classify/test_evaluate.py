@@ -21,6 +21,18 @@ def write(tmp_path):
     return call
 
 
+@pytest.fixture(params=["exact", "approximate", "approximate with nothing shared"])
+def approximate(request, monkeypatch):
+    """Take each way of running folds, as files of three sizes would."""
+    if request.param != "exact":
+        for module in (crossval, model):
+            monkeypatch.setattr(module, "EXACT_ROWS", 15)
+            monkeypatch.setattr(module, "SEARCH_ROWS", 12)
+    if request.param.endswith("nothing shared"):
+        monkeypatch.setattr(crossval, "SHARED_BYTES", 0)
+    return request.param != "exact"
+
+
 def sizes(evaluation):
     return [fold["rows"] for fold in evaluation.folds]
 
@@ -90,6 +102,11 @@ def test_segments_of_the_only_recording_can_still_be_evaluated(write):
     assert len(result.folds) == 10 and "clips of 1 recording in both" in notes(result)
 
 
+def test_each_way_of_running_folds_learns_beside_unlabelled_rows(write, approximate):
+    result = evaluate(write(["", *LABELS[1:]]))
+    assert (result.rows, result.scores.accuracy, result.approximate) == (23, 1, approximate)
+
+
 def test_shuffled_labels_score_chance(write):
     labels, subjects = corpus.design(subjects=6, takes=8)
     shuffled = np.random.default_rng(0).permutation(labels)
@@ -99,10 +116,7 @@ def test_shuffled_labels_score_chance(write):
 
 
 @pytest.mark.parametrize("normalize", [None, "subject"])
-@pytest.mark.parametrize("exact_rows", [1000, 10])
-def test_changing_test_rows_changes_nothing_fitted(write, monkeypatch, normalize, exact_rows):
-    monkeypatch.setattr(crossval, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(model, "EXACT_ROWS", exact_rows)
+def test_changing_test_rows_changes_nothing_fitted(write, approximate, normalize):
     made = corpus.blocks(LABELS, SUBJECTS, signal=0.1)
     before = evaluate(write(made=made), normalize=normalize)
     held = SUBJECTS == "s00"
@@ -112,10 +126,10 @@ def test_changing_test_rows_changes_nothing_fitted(write, monkeypatch, normalize
     after = evaluate(write(labels, made=made), normalize=normalize)
     assert fitted(after, 0) == fitted(before, 0)
     assert fitted(after, 1) != fitted(before, 1)
-    assert before.approximate == ("Nystroem" in notes(before)) == (exact_rows == 10)
+    assert before.approximate == ("Nystroem" in notes(before)) == approximate
 
 
-def test_changing_a_test_row_changes_no_other_prediction_of_its_fold(write):
+def test_changing_a_test_row_changes_no_other_prediction_of_its_fold(write, approximate):
     made = corpus.blocks(LABELS, SUBJECTS, signal=0)
     before = evaluate(write(made=made))
     for block in made.values():
