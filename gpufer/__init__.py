@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use: torch alone takes longer to import than a short clip takes to describe.
 _HOMES = {
     "GpuferError": "errors",
-    "read_frames": "video",
+    "read_frames": "video.source",
     "align_faces": "face.align",
     "sobel": "descriptors.ops",
     "canny": "descriptors.ops",
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from gpufer.pipeline.run import extract as extract
     from gpufer.store.arrays import load as load
     from gpufer.store.dataset import FeatureDataset as FeatureDataset
-    from gpufer.video import read_frames as read_frames
+    from gpufer.video.source import read_frames as read_frames
 
 
 def __getattr__(name: str) -> Any:

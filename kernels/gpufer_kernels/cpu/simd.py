@@ -102,7 +102,7 @@ def convert(typer: Any, value: Any, dtype: Any) -> Any:
     if isinstance(old, types.Float):
         name = "fptosi"
     elif isinstance(new, types.Float):
-        name = "sitofp" if old.signed else "uitofp"
+        name = "sitofp" if getattr(old, "signed", False) else "uitofp"
     elif new.bitwidth < old.bitwidth:
         name = "trunc"
     else:

@@ -1,0 +1,95 @@
+"""`gpufer.align_faces`: the face stage on its own."""
+
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from gpufer.errors import GpuferError
+from gpufer.face.geometry import LEFT_EYE, RIGHT_EYE
+from gpufer.face.models import model_folder
+from gpufer.face.nets import LiteNets
+from gpufer.face.takes import Takes
+from gpufer.settings import Settings
+from gpufer.video.images import still_frames
+from gpufer.video.source import WHOLE, check_length, open_frames
+
+_local = threading.local()  # an interpreter serves one thread
+
+
+@dataclass(frozen=True)
+class AlignedFaces:
+    """An aligned clip, as `gpufer extract` describes it. Points are (x, y) in source pixels."""
+
+    frames: np.ndarray  # uint8 (T, 240, 160)
+    landmarks: np.ndarray  # (T, 5, 2): eye centres, nose tip, inner eye corners; image left first
+    times: np.ndarray  # (T,) seconds
+    coverage: float
+    quality: float
+
+    @property
+    def eyes(self) -> np.ndarray:
+        """The eye centres, (T, 2, 2)."""
+        return self.landmarks[:, :2]
+
+
+def align_faces(
+    source: Any,
+    *,
+    landmarks: Any = None,
+    fps: float | Literal["native"] = 30,
+    source_fps: float = 30,
+) -> AlignedFaces:
+    """Find, follow and align the face in a video, a folder of frames, or uint8 (T, H, W) frames.
+
+    `landmarks` replaces the face models with (T, 5, 2) points, ordered as in `AlignedFaces`.
+    Folders and arrays are taken to run at `source_fps`.
+    """
+    settings = Settings(fps=fps, source_fps=source_fps)
+    points = None if landmarks is None else _points(landmarks)
+    if isinstance(source, str | os.PathLike):
+        check_length(os.fspath(source), WHOLE, settings)
+        frames = open_frames(os.fspath(source), WHOLE, settings.source_fps)
+    else:
+        frames = still_frames(_images(source), settings.source_fps)
+    (take,) = Takes(frames, settings, local_nets, points)
+    five = np.array([face.points for face in take.faces])
+    return AlignedFaces(
+        take.clip(),
+        np.stack((five.real, five.imag), -1),
+        np.array([face.time for face in take.faces]),
+        take.coverage,
+        take.quality,
+    )
+
+
+def local_nets(name: str, crop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Nets` for this thread, with the models fetched on first use."""
+    if not hasattr(_local, "nets"):
+        _local.nets = LiteNets(model_folder())
+    return _local.nets(name, crop)
+
+
+def _array(value: Any) -> np.ndarray:
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def _images(source: Any) -> np.ndarray:
+    images = _array(source)
+    if images.dtype != np.uint8 or images.ndim != 3 or not images.size:
+        raise GpuferError(
+            f"expected a path or uint8 (T, H, W) frames, got {images.dtype} {images.shape}"
+        )
+    return images
+
+
+def _points(landmarks: Any) -> np.ndarray:
+    pairs = _array(landmarks).astype(float)
+    if pairs.shape[1:] != (5, 2) or not pairs.size:
+        raise GpuferError(f"expected landmarks of shape (T, 5, 2), got {pairs.shape}")
+    points = pairs[..., 0] + 1j * pairs[..., 1]
+    if not np.isfinite(points).all() or (points[:, LEFT_EYE] == points[:, RIGHT_EYE]).any():
+        raise GpuferError("landmarks must be finite, with the two eyes apart, on every frame")
+    return points

@@ -1,0 +1,131 @@
+"""Finding faces in one frame with BlazeFace, and their landmarks with Face Mesh.
+
+A box is a similarity from the square (-1/2, -1/2)..(1/2, 1/2) to the frame as shown.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gpufer.face.models import MODELS
+from gpufer.face.nets import Nets
+from gpufer.video.affine import Affine, centre, similarity
+from gpufer.video.frame import Frame
+from gpufer.video.patch import picture
+
+# Of the mesh's points: each eye's outer and inner corner, image left first, and the nose tip.
+_CORNERS, _NOSE = (33, 133, 263, 362), 4
+_PRESENT = math.log(0.9 / 0.1)  # as a logit; a probability of 0.5 lets false faces through
+_CONTEXT = 1.5  # the mesh expects a box this much larger than the face
+_ANCHORS = {"near": ((16, 2), (8, 6)), "far": ((48, 1),)}  # (cells a side, anchors a cell)
+_MOST_FACES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Mesh:
+    points: np.ndarray  # complex (468,), in the frame as shown
+    logit: float  # that a face is there
+
+    @property
+    def box(self) -> Affine:
+        """The box in which to look for this face again."""
+        across = complex(self.points[_CORNERS[2]] - self.points[_CORNERS[0]])
+        level = across / abs(across)
+        upright = self.points / level
+        low = complex(upright.real.min(), upright.imag.min())
+        high = complex(upright.real.max(), upright.imag.max())
+        side = max((high - low).real, (high - low).imag)
+        return similarity(level * side * _CONTEXT, level * (low + high) / 2)
+
+
+def five_points(mesh: np.ndarray) -> np.ndarray:
+    """From (..., 468) points: the eye centres, the nose tip and the inner eye corners."""
+    first = mesh[..., [_CORNERS[0], _CORNERS[2], _NOSE, _CORNERS[1], _CORNERS[3]]]
+    first[..., :2] = (first[..., :2] + first[..., 3:]) / 2  # between the corners, whatever the gaze
+    return first
+
+
+def fit(nets: Nets, frame: Frame, box: Affine) -> Mesh | None:
+    """The landmarks of the face that about fills a box, if there is one."""
+    if (crop := _crop(frame, box, "mesh")) is None:
+        return None
+    coordinates, logits = nets("mesh", crop)
+    if not logits[0] > _PRESENT:
+        return None
+    points = (coordinates[0::3] + 1j * coordinates[1::3].astype(float)) / len(crop) - (0.5 + 0.5j)
+    return Mesh(box(points), float(logits[0]))
+
+
+def settle(nets: Nets, frame: Frame, box: Affine) -> Mesh | None:
+    """`fit` from a rough box: the mesh is accurate only once its box is."""
+    rough = fit(nets, frame, box)
+    return rough and fit(nets, frame, rough.box)
+
+
+def search(nets: Nets, frame: Frame, last: Affine | None = None) -> Mesh | None:
+    """The largest face, or the nearest to the box `last`. Upright faces come before turned ones."""
+    width, height = frame.layout.shown
+    for turn in (1, 1j, -1j, -1):
+        whole = similarity(turn * max(width, height), centre(width, height))
+        for model in _ANCHORS:
+            if (crop := _crop(frame, whole, model)) is None:
+                return None
+            boxes = [whole @ box for box in _detect(nets, model, crop)]
+            boxes.sort(key=lambda box: abs(box.origin - last.origin) if last else -abs(box.ex))
+            for box in boxes:
+                if mesh := settle(nets, frame, box):
+                    return mesh
+    return None
+
+
+def search_near(nets: Nets, frame: Frame, last: Affine) -> Mesh | None:
+    """The face that has moved least from the box `last`, within about its own width."""
+    around = last @ similarity(2)
+    if (crop := _crop(frame, around, "near")) is None:
+        return None
+    box = min(_detect(nets, "near", crop), key=lambda box: abs(box.origin), default=None)
+    return box and settle(nets, frame, around @ box)
+
+
+def _crop(frame: Frame, box: Affine, model: str) -> np.ndarray | None:
+    """A model's input, brightened if it is dim. A blank one is not worth a network's time."""
+    side = MODELS[model].side
+    crop = picture(frame, box @ similarity(1 / side, -centre(side, side) / side), side, side)
+    darkest, brightest = int(crop.min()), int(crop.max())
+    if brightest - darkest < 8:
+        return None
+    return crop if brightest >= 200 else (crop * np.float32(200 / brightest)).astype(np.uint8)
+
+
+def _detect(nets: Nets, model: str, crop: np.ndarray) -> Iterator[Affine]:
+    """The boxes of the faces, within the crop's own box, the surest first."""
+    coordinates, logits = nets(model, crop)
+    likely = np.flatnonzero(logits > 0)
+    # Of each: its centre, its size, then key points that start with the eyes.
+    found = coordinates.astype(float).view(complex).reshape(-1, 8)[likely, :4] / len(crop)
+    found[:, 0] += _anchors(model)[likely]
+    weights = 1 / (1 + np.exp(-logits[likely]))
+    for _ in range(_MOST_FACES):
+        if not weights.any():
+            return
+        best = found[weights.argmax()]
+        same = abs(found[:, 0] - best[0]) < best[1].real / 2
+        if not weights[same].any():
+            return
+        middle, size, left, right = map(complex, np.average(found[same], 0, weights[same]))
+        weights[same] = 0
+        if right != left:
+            level = (right - left) / abs(right - left)
+            yield similarity(level * max(size.real, size.imag) * _CONTEXT, middle)
+
+
+@cache
+def _anchors(model: str) -> np.ndarray:
+    grids = []
+    for cells, repeats in _ANCHORS[model]:
+        steps = (np.arange(cells) + 0.5) / cells - 0.5
+        grids.append((steps + 1j * steps[:, None]).repeat(repeats))
+    return np.concatenate(grids)

@@ -1,0 +1,57 @@
+"""The face networks on a CPU, in LiteRT: several times faster than torch, and quick to import."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpufer.face.models import MODELS
+
+# (model name, uint8 grey crop) -> the model's coordinates and its logits, both flat
+Nets: TypeAlias = Callable[[str, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class LiteNets:
+    """`Nets` on one thread, a crop at a time, so that no bit depends on other work."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._loaded: dict[str, tuple[Any, Any, list[int]]] = {}
+
+    def __call__(self, name: str, crop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+        interpreter, rgb, outputs = self._loaded[name]
+        black = MODELS[name].black
+        grey = crop * np.float32((1 - black) / 255) + np.float32(black)
+        for channel in range(3):
+            rgb()[0, :, :, channel] = grey
+        interpreter.invoke()
+        coordinates, logits = (interpreter.get_tensor(index).ravel() for index in outputs)
+        return coordinates, logits
+
+    def _load(self, name: str) -> tuple[Any, Any, list[int]]:
+        from ai_edge_litert.interpreter import Interpreter
+
+        content = (self._folder / MODELS[name].file).read_bytes()
+        with _quiet():
+            interpreter = Interpreter(model_content=content, num_threads=1)
+            interpreter.allocate_tensors()
+        rgb = interpreter.tensor(interpreter.get_input_details()[0]["index"])
+        return interpreter, rgb, [output["index"] for output in interpreter.get_output_details()]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the line that LiteRT's C++ writes to standard error as it starts."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,123 @@
+"""Cutting, shrinking and warping the pixels around a face. Every worker runs these on its CPU."""
+
+from typing import Any
+
+import numpy as np
+from numpy import float32, int32, ndarray, uint8, uint16
+
+from gpufer_kernels import rules
+from gpufer_kernels.cpu.jit import inline, kernel
+from gpufer_kernels.cpu.simd import clamp, convert, gather_pairs, load, store
+
+_RAMP = np.arange(16, dtype=float32)
+
+_lerp = inline(rules.lerp)
+
+
+@kernel
+def shrink(
+    pixels: ndarray, left: int, top: int, side: int, gain: float, offset: float, out: ndarray
+) -> None:
+    """Fill `out` with `gain * mean + offset` of blocks from (left, top). `side` is a power of 2."""
+    height, width = out.shape
+    sums, halves = np.empty(width * side, int32), np.empty(width * side, int32)
+    scale, shift = float32(gain / (side * side)), float32(offset + 0.5)
+    for y in range(height):
+        size = width * side
+        row = pixels[top + y * side, left : left + size]
+        if side == 1:
+            _to_levels(row, scale, shift, out[y])
+            continue
+        sums[:size] = 0
+        for k in range(0, side, 2):
+            upper = pixels[top + y * side + k, left : left + size]
+            lower = pixels[top + y * side + k + 1, left : left + size]
+            for x in range(size):
+                sums[x] += int32(upper[x]) + int32(lower[x])
+        while size > width:
+            size //= 2
+            for x in range(size):
+                halves[x] = sums[2 * x] + sums[2 * x + 1]
+            sums, halves = halves, sums
+        _to_levels(sums, scale, shift, out[y])
+
+
+@inline
+def _to_levels(values: ndarray, scale: float32, shift: float32, out: ndarray) -> None:
+    for x in range(len(out)):
+        out[x] = _level(values[x], scale, shift)
+
+
+@inline
+def _level(value: int, scale: float32, shift: float32) -> int32:
+    return min(max(int32(float32(value) * scale + shift), int32(0)), int32(255))
+
+
+@kernel
+def blur(image: ndarray, weight: int) -> None:
+    """Filter both axes in place with the taps (weight, 256 - 2 * weight, weight) / 256."""
+    height, width = image.shape
+    side, centre = uint16(weight), uint16(256 - 2 * weight)
+    above, mixed = image[0].copy(), np.empty(width + 2, uint16)
+    for y in range(height):
+        row, below = image[y], image[min(y + 1, height - 1)]
+        for x in range(width):
+            mixed[x + 1] = uint16((above[x] + below[x]) * side + row[x] * centre + 128) >> 8
+        for x in range(width):
+            above[x] = row[x]
+        mixed[0], mixed[width + 1] = mixed[1], mixed[width]
+        for x in range(width):
+            row[x] = uint16((mixed[x] + mixed[x + 2]) * side + mixed[x + 1] * centre + 128) >> 8
+
+
+@inline
+def sample16(image: ndarray, start: complex, step: complex) -> Any:
+    """Interpolate 16 points along a line. The image is at least 2x2, and its border repeats."""
+    height, width = image.shape
+    ramp = load(_RAMP, 0, 16)
+    x = clamp(ramp * step.real + start.real, 0, width - 1)
+    y = clamp(ramp * step.imag + start.imag, 0, height - 1)
+    column, row = clamp(convert(x, int32), 0, width - 2), clamp(convert(y, int32), 0, height - 2)
+    fx, fy = x - convert(column, float32), y - convert(row, float32)
+    at = row * width + column
+    upper, lower = gather_pairs(image, at), gather_pairs(image, at + width)
+    return _lerp(
+        _lerp(convert(upper & 255, float32), convert(upper >> 8, float32), fx),
+        _lerp(convert(lower & 255, float32), convert(lower >> 8, float32), fx),
+        fy,
+    )
+
+
+@kernel
+def warp(image: ndarray, ex: complex, ey: complex, origin: complex, out: ndarray) -> None:
+    """Set `out[y, x]` to the image at `x * ex + y * ey + origin`. Its width is a multiple of 16."""
+    height, width = out.shape
+    for y in range(height):
+        for x in range(0, width, 16):
+            values = sample16(image, x * ex + y * ey + origin, ex) + 0.5
+            store(out, y * width + x, convert(convert(values, int32), uint8))
+
+
+@kernel
+def moments(frames: ndarray, top: int, bottom: int, left: int, right: int) -> tuple[float, float]:
+    """The mean and the standard deviation of a box over all (T, H, W) frames."""
+    total = squares = 0
+    for t in range(len(frames)):
+        for y in range(top, bottom):
+            row, row_total, row_squares = frames[t, y, left:right], int32(0), int32(0)
+            for x in range(len(row)):
+                row_total = int32(row_total + row[x])
+                row_squares = int32(row_squares + int32(row[x]) * int32(row[x]))
+            total += row_total
+            squares += row_squares
+    count = len(frames) * (bottom - top) * (right - left)
+    mean = total / count
+    return mean, np.sqrt(max(squares / count - mean * mean, 0.0))
+
+
+@kernel
+def rescale(pixels: ndarray, gain: float, offset: float) -> None:
+    """Map a flat uint8 array to `gain * value + offset` in place, rounded and clipped."""
+    scale, shift = float32(gain), float32(offset + 0.5)
+    for i in range(len(pixels)):
+        pixels[i] = _level(pixels[i], scale, shift)

@@ -1,0 +1,141 @@
+"""Robust Lucas-Kanade registration of a small band of the face, by a similarity.
+
+A band is sampled on a ROWS x COLUMNS grid centred on 0. It is kept at three resolutions, one
+after another in a flat float32 array, each with mean 0 and variance 1.
+"""
+
+import numpy as np
+from numpy import float32, ndarray
+
+from gpufer_kernels.cpu.imaging import sample16
+from gpufer_kernels.cpu.jit import inline, kernel
+from gpufer_kernels.cpu.simd import convert, evens, load, splat, store, total
+
+ROWS, COLUMNS = 32, 64
+BAND_SIZE = 2 * ROWS * COLUMNS  # three levels, and room for vectors that overhang
+
+_LEVELS = 3
+_MAX_STEPS = 6
+_SETTLED = (0.02, 0.25, 0.25)  # a step this small ends a level, in its own cells
+_OUTLIER = 0.35  # a difference of this many deviations has a quarter of the weight
+_RAMP = np.arange(16, dtype=np.int32)
+
+
+@kernel
+def sample_band(image: ndarray, ex: complex, ey: complex, origin: complex, band: ndarray) -> None:
+    """Fill `band` from the image, where grid point (x, y) lies at `x * ex + y * ey + origin`."""
+    for y in range(ROWS):
+        for x in range(0, COLUMNS, 16):
+            start = (x - (COLUMNS - 1) / 2) * ex + (y - (ROWS - 1) / 2) * ey + origin
+            store(band, y * COLUMNS + x, sample16(image, start, ex))
+    for level in range(_LEVELS):
+        first, rows, columns = _layout(level)
+        end = first + rows * columns
+        sums = squares = splat(float32(0), 16)
+        for i in range(first, end, 16):
+            sums += load(band, i, 16)
+        mean = total(sums) / float32(rows * columns)
+        for i in range(first, end, 16):
+            squares += (load(band, i, 16) - mean) * (load(band, i, 16) - mean)
+        scale = 1 / np.sqrt(total(squares) / (rows * columns) + 1e-6)
+        for i in range(first, end, 16):
+            store(band, i, (load(band, i, 16) - mean) * scale)
+        for y in range(rows // 2):
+            for x in range(0, columns // 2, 8):
+                i = first + 2 * (y * columns + x)
+                left = load(band, i, 16) + load(band, i + columns, 16)
+                right = load(band, i + 1, 16) + load(band, i + columns + 1, 16)
+                store(band, end + y * (columns // 2) + x, evens(left + right))
+
+
+@kernel
+def register(
+    image: ndarray, ex: complex, ey: complex, origin: complex, template: ndarray, band: ndarray
+) -> tuple[complex, complex]:
+    """Find the `z -> turn * z + shift` of the grid under which the image looks like `template`.
+
+    Leave the band found in `band`, and return (turn, shift).
+    """
+    turn, shift = 1 + 0j, 0j
+    sample_band(image, ex, ey, origin, band)
+    system = np.empty((4, 5))
+    for level in range(_LEVELS - 1, -1, -1):
+        for _ in range(_MAX_STEPS):
+            spin, move = _step(template, band, level, system)
+            size = abs(move) + abs(spin) * (COLUMNS >> level) / 4
+            if not size < 4 or (level > 0 and size < _SETTLED[level]):
+                break
+            turn, shift = turn * (1 + spin), shift + turn * move * (1 << level)
+            sample_band(
+                image,
+                turn.real * ex + turn.imag * ey,
+                turn.real * ey - turn.imag * ex,
+                shift.real * ex + shift.imag * ey + origin,
+                band,
+            )
+            if size < _SETTLED[level]:
+                break
+    return turn, shift
+
+
+@inline
+def _layout(level: int) -> tuple[int, int, int]:
+    """Where a level starts, and its rows and columns."""
+    rows, columns = ROWS >> level, COLUMNS >> level
+    return (ROWS * COLUMNS - rows * columns) * 4 // 3, rows, columns
+
+
+@inline
+def _step(template: ndarray, band: ndarray, level: int, system: ndarray) -> tuple[complex, complex]:
+    """One Gauss-Newton step, in the level's cells, on the mean of both images' gradients."""
+    first, rows, columns = _layout(level)
+    zero = splat(float32(0), 16)
+    aa = ab = ac = ad = ae = bb = bc = bd = be = cc = cd = ce = dd = de = zero
+    for row in range(1, rows - 1):
+        for column in range(0, columns, 16):
+            i, at = first + row * columns + column, load(_RAMP, 0, 16) + column
+            x, y = convert(at, float32) - (columns - 1) / 2, row - (rows - 1) / 2
+            c = _difference(template, i, 1) * 0.25 + _difference(band, i, 1) * 0.25
+            d = _difference(template, i, columns) * 0.25 + _difference(band, i, columns) * 0.25
+            a, b = c * x + d * y, d * x - c * y
+            e = load(template, i, 16) - load(band, i, 16)
+            root = convert((at > 0) & (at < columns - 1), float32) / (e * e / _OUTLIER**2 + 1)
+            a, b, c, d, e = a * root, b * root, c * root, d * root, e * root
+            aa, ab, ac, ad, ae = aa + a * a, ab + a * b, ac + a * c, ad + a * d, ae + a * e
+            bb, bc, bd, be = bb + b * b, bc + b * c, bd + b * d, be + b * e
+            cc, cd, ce, dd, de = cc + c * c, cd + c * d, ce + c * e, dd + d * d, de + d * e
+    equations = (
+        (aa, ab, ac, ad, ae),
+        (ab, bb, bc, bd, be),
+        (ac, bc, cc, cd, ce),
+        (ad, bd, cd, dd, de),
+    )
+    for j in range(4):
+        for k in range(5):
+            system[j, k] = total(equations[j][k])
+    for pivot in range(4):  # Gauss-Jordan; a flat band gives NaN, which the caller refuses
+        for k in range(4, pivot - 1, -1):
+            system[pivot, k] /= system[pivot, pivot]
+            for j in range(4):
+                if j != pivot:
+                    system[j, k] -= system[j, pivot] * system[pivot, k]
+    return complex(system[0, 4], system[1, 4]), complex(system[2, 4], system[3, 4])
+
+
+@inline
+def _difference(band: ndarray, i: int, stride: int) -> ndarray:
+    return load(band, i + stride, 16) - load(band, i - stride, 16)
+
+
+@kernel
+def likeness(template: ndarray, band: ndarray) -> float:
+    """The correlation of two bands' gradients at half resolution."""
+    first, rows, columns = _layout(1)
+    ab = aa = bb = splat(float32(0), 16)
+    for i in range(first + columns, first + (rows - 1) * columns, 16):
+        at = load(_RAMP, 0, 16) + (i - first) % columns
+        inner = convert((at > 0) & (at < columns - 1), float32)
+        for stride in (1, columns):
+            a, b = _difference(template, i, stride) * inner, _difference(band, i, stride) * inner
+            ab, aa, bb = ab + a * b, aa + a * a, bb + b * b
+    return total(ab) / np.sqrt(total(aa) * total(bb) + 1e-6)
