@@ -1,10 +1,10 @@
 """What is known of each clip, with its rows left on disk until they are copied."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
-from types import MappingProxyType
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from gpufer.store import layout
 from gpufer.store.raw import RawFile
 from gpufer.store.reader import FeatureFile
 
-NO_META: Mapping[str, str] = MappingProxyType({})  # shared: an empty dict takes 64 bytes
+
+@lru_cache(maxsize=4096)
+def shared_meta(items: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    """Clips with equal metadata share one mapping, which would else be most of their memory."""
+    return {sys.intern(key): text for key, text in items if text}
 
 
 @dataclass(slots=True)
@@ -64,13 +68,13 @@ def file_entries(file: FeatureFile, bank: RowBank) -> Iterator[Entry]:
                 f"{file.path} was edited so that rows cannot be added to it: {id_} is out of "
                 "order, or its windows differ in label, subject or meta; choose another output"
             )
-        meta = {key: value for key, value in zip(file.meta_columns, values, strict=True) if value}
+        meta = shared_meta(tuple(zip(file.meta_columns, values, strict=True)))
         last = first + sum(1 for _ in rows)
-        clip = Clip(id_, source, size, mtime_ns, label, subject, meta or NO_META)
+        clip = Clip(id_, source, size, mtime_ns, sys.intern(label), sys.intern(subject), meta)
         yield Entry(clip, range(first, last))
         first, previous = last, id_
     for id_, label, reason in zip(*file.failures.values(), strict=True):
-        yield Entry(Clip(id_, "", label=label, meta=NO_META), reason=reason)
+        yield Entry(Clip(id_, "", label=label), reason=reason)
 
 
 def _clip_fields(file: FeatureFile) -> Iterator[tuple]:

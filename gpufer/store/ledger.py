@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gpufer.records import Clip
-from gpufer.store.entries import Entry
+from gpufer.store.entries import Entry, shared_meta
 
 
 def same_version(stored: Clip, clip: Clip) -> bool:
@@ -35,7 +35,8 @@ def notes(clip: Clip) -> dict[str, str]:
 def with_notes(clip: Clip, columns: Mapping[str, str]) -> Clip:
     if columns == notes(clip):
         return clip
-    meta = {name[5:]: text for name, text in columns.items() if name.startswith("meta/")}
+    items = ((name[5:], text) for name, text in columns.items() if name.startswith("meta/"))
+    meta = shared_meta(tuple(items))
     return replace(
         clip, label=columns.get("label", ""), subject=columns.get("subject", ""), meta=meta
     )

@@ -25,7 +25,7 @@ import numpy as np
 from gpufer.records import Clip, Row
 from gpufer.settings import Settings
 from gpufer.store.disk import write_whole, writing
-from gpufer.store.entries import NO_META, Entry, RowBank
+from gpufer.store.entries import Entry, RowBank, shared_meta
 from gpufer.store.layout import ROW_NUMBERS, row_type
 from gpufer.store.raw import Extent
 
@@ -160,7 +160,7 @@ def part_entries(folder: Path, settings: Settings, bank: RowBank, run: int) -> I
                 pending[attempt].append((start, number))
             for end in header["ends"]:
                 rows = [number for _, number in sorted(pending.pop(end["attempt"], ()))]
-                clip = Clip(**end["clip"], meta=end["meta"] or NO_META)
+                clip = Clip(**end["clip"], meta=shared_meta(tuple(end["meta"].items())))
                 if end["reason"]:
                     yield Entry(clip, reason=end["reason"], run=run)
                 elif len(rows) == end["count"]:

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 import h5py
 import numpy as np
@@ -32,8 +33,7 @@ class Contents:
 
     def write(self, file: BinaryIO) -> None:
         entries = [self.entries[id_] for id_ in sorted(self.entries)]
-        # On a full disk HDF5's own file driver crashes the process. A file object just raises.
-        with h5py.File(file, "w") as h5:
+        with _Shield(file) as shield, h5py.File(shield, "w") as h5:
             h5.attrs["format_version"] = layout.FORMAT_VERSION
             h5.attrs["settings"] = json.dumps(self.settings)
             h5.attrs["shard"] = layout.shard_name(self.shard)
@@ -41,9 +41,44 @@ class Contents:
             h5.attrs["provenance"] = f"[{', '.join(distinct)}]"
             _write_failures(h5, [entry for entry in entries if not entry.rows])
             _write_clips(h5, [entry for entry in entries if entry.rows])
-            _write_rows(h5, entries, self.bank)
+            _write_rows(h5, entries, self.bank, shield)
             h5["phog_top"].attrs["regions"] = list(self.settings["regions"])
             h5["phog_top"].attrs["planes"] = list(PLANES)
+
+
+class _Shield:
+    """A file that keeps its first error from HDF5, drops later writes, and raises on exit.
+
+    When a write fails, as on a full disk, HDF5's own file driver crashes the process, and h5py's
+    driver for file objects garbles the error.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._error: BaseException | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.check()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self._call, name)
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        if not self._error:
+            try:
+                return getattr(self._file, name)(*arguments)
+            except (OSError, KeyboardInterrupt) as error:
+                self._error = error
+        if name.startswith("read"):  # HDF5 must not parse what was never written
+            self.check()
+        return 0
 
 
 def _write_failures(h5: h5py.File, entries: Sequence[Entry]) -> None:
@@ -80,7 +115,7 @@ def _write_column(h5: h5py.File, name: str, values: Iterable, count: int, dtype:
         dataset[low : low + len(chunk)] = chunk
 
 
-def _write_rows(h5: h5py.File, entries: Sequence[Entry], bank: RowBank) -> None:
+def _write_rows(h5: h5py.File, entries: Sequence[Entry], bank: RowBank, shield: _Shield) -> None:
     numbers = np.fromiter(chain.from_iterable(entry.rows for entry in entries), np.int64)
     datasets = {
         name: h5.create_dataset(
@@ -89,6 +124,7 @@ def _write_rows(h5: h5py.File, entries: Sequence[Entry], bank: RowBank) -> None:
         for name in bank.dtype.names or ()
     }
     for low in range(0, len(numbers), layout.CHUNK_ROWS):
+        shield.check()
         records = bank.read(numbers[low : low + layout.CHUNK_ROWS])
         for name, dataset in datasets.items():
             dataset[low : low + len(records)] = records[name]

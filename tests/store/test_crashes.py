@@ -1,6 +1,7 @@
 """Kills, interrupts and a full disk at every step, and a second writer."""
 
 import errno
+import io
 import itertools
 import multiprocessing
 import os
@@ -146,6 +147,28 @@ def test_full_disk_gives_a_message_and_resumes(tmp_path, scene, limit):
     assert not list(tmp_path.glob("*/draft")) and not list(tmp_path.rglob("*.tmp"))
     assert run(output, NEW) == ([] if limit >= 80_000 else ["v/b", "v/c"])
     assert datasets(output) == expected[False]
+
+
+@pytest.mark.parametrize(
+    ("accident", "lasting"), [(interrupt, False), (fill_disk, False), (fill_disk, True)]
+)
+def test_each_failed_write_inside_hdf5_raises_its_true_error(scene, accident, lasting):
+    class Flaky(io.BytesIO):
+        def __init__(self, step):
+            self.step, self.writes = step, 0
+
+        def write(self, data):
+            self.writes += 1
+            if self.writes == self.step or (lasting and self.writes > self.step):
+                accident()
+            return super().write(data)
+
+    with Store(scene[0], SETTINGS) as store:
+        contents, _ = store._gather()
+    contents.write(sound := Flaky(10**9))
+    for step in range(1, sound.writes + 1):
+        with pytest.raises(KeyboardInterrupt if accident is interrupt else OSError):
+            contents.write(Flaky(step))
 
 
 def test_second_writer_is_refused_and_harms_nothing(tmp_path, scene):
