@@ -1,18 +1,54 @@
 """The `gpufer` command. Each command imports its work when it runs, so that help is instant."""
 
 import logging
+import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from gpufer import __version__
+from gpufer.cli.classify import evaluate, predict, train
+from gpufer.cli.extract import extract, info, merge, models
 from gpufer.errors import GpuferError
 
-app = typer.Typer(rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    rich_markup_mode=None,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (extract, info, merge, evaluate, train, predict, models):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpufer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """PHOG-TOP and optical-flow features from face video, on CPU and GPU.
+
+    \b
+    Example:
+      gpufer extract videos/labels.csv -o features.h5
+      gpufer evaluate features.h5
+    """
 
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gpufer").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # save work in hand
     try:
         app(prog_name="gpufer")
     except (GpuferError, OSError) as error:

@@ -3,6 +3,7 @@
 A box is a similarity from the square (-1/2, -1/2)..(1/2, 1/2) to the frame as shown.
 """
 
+import cmath
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from gpufer.video.patch import picture
 # Of the mesh's points: each eye's outer and inner corner, image left first, and the nose tip.
 _CORNERS, _NOSE = (33, 133, 263, 362), 4
 _PRESENT = math.log(0.9 / 0.1)  # as a logit; a probability of 0.5 lets false faces through
+_CERTAIN = 10  # a face that is upside down can reach a logit of 7
 _CONTEXT = 1.5  # the mesh expects a box this much larger than the face
 _ANCHORS = {"near": ((16, 2), (8, 6)), "far": ((48, 1),)}  # (cells a side, anchors a cell)
 _MOST_FACES = 6
@@ -68,17 +70,20 @@ def settle(nets: Nets, frame: Frame, box: Affine) -> Mesh | None:
 def search(nets: Nets, frame: Frame, last: Affine | None = None) -> Mesh | None:
     """The largest face, or the nearest to the box `last`. Upright faces come before turned ones."""
     width, height = frame.layout.shown
+    doubtful = []
     for turn in (1, 1j, -1j, -1):
         whole = similarity(turn * max(width, height), centre(width, height))
         for model in _ANCHORS:
             if (crop := _crop(frame, whole, model)) is None:
-                return None
+                break
             boxes = [whole @ box for box in _detect(nets, model, crop)]
             boxes.sort(key=lambda box: abs(box.origin - last.origin) if last else -abs(box.ex))
-            for box in boxes:
-                if mesh := settle(nets, frame, box):
+            if mesh := next(filter(None, (settle(nets, frame, box) for box in boxes)), None):
+                if mesh.logit > _CERTAIN and abs(cmath.phase(mesh.box.ex / turn)) < math.pi / 4:
                     return mesh
-    return None
+                doubtful.append(mesh)
+                break
+    return max(doubtful, key=lambda mesh: mesh.logit, default=None)
 
 
 def search_near(nets: Nets, frame: Frame, last: Affine) -> Mesh | None:

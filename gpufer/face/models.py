@@ -8,7 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -33,6 +33,10 @@ class Model(NamedTuple):
     @property
     def file(self) -> str:
         return self.member.rpartition("/")[2]
+
+    def scaled(self, grey: Any) -> Any:
+        """The input values for a float32 array or tensor of grey levels."""
+        return grey * ((1 - self.black) / 255) + self.black
 
 
 MODELS = {

@@ -25,8 +25,7 @@ class LiteNets:
         if name not in self._loaded:
             self._loaded[name] = self._load(name)
         interpreter, rgb, outputs = self._loaded[name]
-        black = MODELS[name].black
-        grey = crop * np.float32((1 - black) / 255) + np.float32(black)
+        grey = MODELS[name].scaled(crop.astype(np.float32))
         for channel in range(3):
             rgb()[0, :, :, channel] = grey
         interpreter.invoke()

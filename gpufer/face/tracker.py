@@ -33,7 +33,9 @@ _HEAD = Affine(3.4j, 4.8 + 0j, 5j)  # the same grid, on end, over the whole head
 _TRACKED = 0.9  # a likeness below this needs the mesh to confirm the face
 # On acted clips, a head was over 0.75 like itself a frame later, and under that like another's.
 _SAME_FACE = 0.75
-_SAME_FACE_LATER = 0.55  # after the face was hidden, in fast motion, or at a low frame rate
+_SAME_FACE_LATER = 0.55  # after the face was hidden, in noise, or at a low frame rate
+_SAME_FACE_BLURRED = 0.3  # when it moves faster than this many aligned pixels a second:
+_FAST = 180
 _KEY_CHANGE = 0.15  # the summed unlikeness, or
 _KEY_TRAVEL = 24.0  # the aligned pixels moved, after which a key frame comes early
 _HELD_BYTES = 128 << 20  # of luma, in the frames kept for a second look
@@ -214,8 +216,11 @@ class _Track:
         seconds = frame.time - self._last.time
         leap = abs(pose.origin - self._pose.origin) / abs(pose.ex)
         growth = abs(math.log(abs(pose.ex / self._pose.ex)))
-        changing = self._hidden or self._last.likeness < _TRACKED or frame.duration > 0.09
-        least = _SAME_FACE_LATER if changing else _SAME_FACE
+        least = _SAME_FACE
+        if abs(self._drift / self._pose.ex) > _FAST * self._last.duration:
+            least = _SAME_FACE_BLURRED
+        elif self._hidden or self._last.likeness < _TRACKED or frame.duration > 0.09:
+            least = _SAME_FACE_LATER
         return likeness >= least and leap < 30 + 900 * seconds and growth < 0.12 + 2 * seconds
 
     def _slot(self, time: float) -> int:

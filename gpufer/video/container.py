@@ -10,7 +10,7 @@ import av.logging
 from av.stream import Disposition
 
 from gpufer.errors import ClipError
-from gpufer.video.frame import check_size
+from gpufer.video.frame import Pulse, check_size
 
 T = TypeVar("T")
 
@@ -20,8 +20,8 @@ _PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 class Container:
     """A file's main video stream. Whatever FFmpeg calls an error becomes a `ClipError`."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, pulse: Pulse) -> None:
+        self._path, self._pulse = path, pulse
         self._others: set[str] = set()  # codecs whose complaints are not about the video
         self._log: list[tuple[int, str, str]] = []
 
@@ -62,6 +62,7 @@ class Container:
     def packets(self) -> Iterator[av.Packet]:
         packets = self._file.demux(self.stream)
         while (packet := self._call(lambda: next(packets, None))) is not None:
+            self._pulse(packet.size)
             yield packet
 
     def frames(self, seek_pts: int | None = None) -> Iterator[av.VideoFrame]:

@@ -15,7 +15,7 @@ from av.video.reformatter import ColorRange
 from gpufer.records import Segment
 from gpufer.video.affine import IDENTITY, Affine
 from gpufer.video.container import Container
-from gpufer.video.frame import TICK, Frame, Layout, make_layout, read_only
+from gpufer.video.frame import TICK, Frame, Layout, Pulse, make_layout, read_only
 
 # The formats whose first plane is the luma. Reading it costs nothing, unlike a conversion.
 _PLANAR = re.compile(r"(yuv[ja]?\d+p|gray|nv\d\d)((9|1\d)le)?")
@@ -24,9 +24,9 @@ _SEEK_MARGIN = 2.0  # seconds; seeks are approximate, and nearer starts are not 
 Timed = tuple[float, float, av.VideoFrame]  # time, duration, frame
 
 
-def video_frames(path: str, segment: Segment) -> Iterator[Frame]:
+def video_frames(path: str, segment: Segment, pulse: Pulse) -> Iterator[Frame]:
     """Decode a segment, and perhaps some frames before its `start` and after its `end`."""
-    with Container(path) as container:
+    with Container(path, pulse) as container:
         frames = container.frames()
         if (first := next(frames, None)) is None:
             return
@@ -51,9 +51,9 @@ def video_frames(path: str, segment: Segment) -> Iterator[Frame]:
                 yield Frame(time, duration, read_only(pixels), layout)
 
 
-def exceeds(path: str, *, frames: float, seconds: float) -> bool:
+def exceeds(path: str, pulse: Pulse, *, frames: float, seconds: float) -> bool:
     """Whether a video has more frames, or lasts longer, than given. Nothing is decoded."""
-    with Container(path) as container:
+    with Container(path, pulse) as container:
         stream, stated = container.stream, container.stated_seconds
         if frames == math.inf and stated and stated <= seconds:
             return False

@@ -1,6 +1,8 @@
 """A decoded frame. Its pixels stay as stored, and are converted only where they are wanted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from gpufer.video.affine import IDENTITY, Affine, centre
 
 MAX_SIDE = 8192
 TICK = 1.1e-3  # seconds: many containers round their timestamps to a millisecond
+
+Pulse: TypeAlias = Callable[[int], object]  # told the bytes of each read, to show progress
 
 
 @dataclass(frozen=True, slots=True)

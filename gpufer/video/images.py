@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from gpufer.errors import ClipError
-from gpufer.video.frame import Frame, check_size, make_layout, read_only
+from gpufer.video.frame import Frame, Pulse, check_size, make_layout, read_only
 
 
 def still_frames(images: Iterable[np.ndarray], fps: float, skipped: int = 0) -> Iterator[Frame]:
@@ -20,9 +20,10 @@ def still_frames(images: Iterable[np.ndarray], fps: float, skipped: int = 0) -> 
         yield Frame(index / fps, 1 / fps, read_only(pixels), layout)
 
 
-def read_image(path: str) -> np.ndarray:
+def read_image(path: str, pulse: Pulse) -> np.ndarray:
     """The luma of an image file, upright by its EXIF tag."""
     try:
+        pulse(os.path.getsize(path))
         with Image.open(path) as image:
             check_size(*image.size)
             ImageOps.exif_transpose(image, in_place=True)

@@ -12,7 +12,7 @@ from gpufer.frame_files import frame_files
 from gpufer.records import Segment
 from gpufer.settings import MAX_ROW_FRAMES, Settings
 from gpufer.video.decode import exceeds, video_frames
-from gpufer.video.frame import TICK, Frame
+from gpufer.video.frame import TICK, Frame, Pulse
 from gpufer.video.images import read_image, still_frames
 from gpufer.video.patch import shown
 
@@ -25,7 +25,9 @@ def read_frames(path: str | os.PathLike[str]) -> np.ndarray:
     return np.stack([shown(frame) for frame in open_frames(os.fspath(path))])
 
 
-def open_frames(path: str, segment: Segment = WHOLE, source_fps: float = 30) -> Iterator[Frame]:
+def open_frames(
+    path: str, segment: Segment = WHOLE, source_fps: float = 30, pulse: Pulse = int
+) -> Iterator[Frame]:
     """Stream at least one frame. `source_fps` is the rate of a folder."""
     start = (segment.start or 0) - TICK / 2
     end = math.inf if segment.end is None else segment.end - TICK / 2
@@ -33,9 +35,10 @@ def open_frames(path: str, segment: Segment = WHOLE, source_fps: float = 30) -> 
         files = frame_files(path, segment)
         before = frame_files(path).index(files[0]) if segment.start_frame is not None else 0
         early = math.ceil(start * source_fps) if start > 0 else 0
-        frames = still_frames(map(read_image, files[early:]), source_fps, before + early)
+        images = (read_image(file, pulse) for file in files[early:])
+        frames = still_frames(images, source_fps, before + early)
     else:
-        frames = dropwhile(lambda frame: frame.time < start, video_frames(path, segment))
+        frames = dropwhile(lambda frame: frame.time < start, video_frames(path, segment, pulse))
     frames = takewhile(lambda frame: frame.time < end, frames)
     if (first := next(frames, None)) is None:
         raise ClipError(
@@ -45,7 +48,7 @@ def open_frames(path: str, segment: Segment = WHOLE, source_fps: float = 30) -> 
     yield from frames
 
 
-def check_length(path: str, segment: Segment, settings: Settings) -> None:
+def check_length(path: str, segment: Segment, settings: Settings, pulse: Pulse = int) -> None:
     """Refuse a clip that is too long for one row, before any of it is decoded."""
     if settings.window:
         return
@@ -57,7 +60,7 @@ def check_length(path: str, segment: Segment, settings: Settings) -> None:
         lasts = min(len(frame_files(path, segment)) / settings.source_fps, segment.end or math.inf)
         too_long = lasts - start > min(seconds, (frames + 0.5) / settings.source_fps)
     elif segment == WHOLE or (seconds < (segment.end or math.inf) - start and _is_timed(segment)):
-        too_long = exceeds(path, frames=frames, seconds=start + seconds)
+        too_long = exceeds(path, pulse, frames=frames, seconds=start + seconds)
     else:
         return  # the row itself will tell
     if too_long:

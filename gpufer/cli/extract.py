@@ -1,0 +1,171 @@
+"""`gpufer extract`, and the commands that go with a feature file: `merge`, `info` and `models`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from gpufer.errors import GpuferError
+
+log = logging.getLogger(__name__)
+
+_FAILURES_SHOWN = 20
+
+Output = Annotated[
+    Path, Option("--output", "-o", metavar="FEATURES.h5", help="The feature file to write.")
+]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the output, once the new one is whole.")
+]
+
+
+def extract(
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", help="Videos, folders of videos or frames, or CSV manifests."),
+    ],
+    output: Output,
+    dataset: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Take labels from a layout: ck+, mmi, ravdess, crema-d, oulu-casia or folders.",
+        ),
+    ] = None,
+    no_align: Annotated[
+        bool, Option("--no-align", help="The frames are cropped faces already: only resize them.")
+    ] = False,
+    fps: Annotated[str, Option(metavar="N|native", help="The frame rate to resample to.")] = "30",
+    source_fps: Annotated[
+        float, Option(metavar="N", help="The frame rate of folders of frames.")
+    ] = 30,
+    window: Annotated[
+        float | None, Option(metavar="SECONDS", help="Write a row for each window, not each clip.")
+    ] = None,
+    hop: Annotated[
+        float | None, Option(metavar="SECONDS", help="Between windows' starts. [default: window]")
+    ] = None,
+    head_motion: Annotated[
+        Literal["remove", "keep", "nose"] | None,
+        Option(
+            help="In the flow: remove it, keep it, or subtract the nose tip's. "
+            "[default: remove; keep for ck+, nose for mmi]"
+        ),
+    ] = None,
+    trim: Annotated[
+        Literal["none", "apex"] | None,
+        Option(help="Cut each row at its greatest displacement. [default: none; apex for mmi]"),
+    ] = None,
+    device: Annotated[
+        str, Option(metavar="auto|cpu|cuda[:N]", help="cuda uses every visible GPU.")
+    ] = "auto",
+    backend: Annotated[
+        Literal["auto", "torch", "numba", "triton"],
+        Option(help="auto is numba on a CPU, and triton on a GPU."),
+    ] = "auto",
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Worker processes. [default: every core]")
+    ] = None,
+    overwrite: Overwrite = False,
+    shard: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Do only shard I of N, from 0. {shard} in -o stands for I."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+    ] = None,
+) -> None:
+    """Turn face videos into a feature file.
+
+    Run the same command again to resume, or to add new clips. The exit status is 0 if all went
+    well, 3 if some clips failed, and 2 if nothing could be done.
+
+    \b
+    Example:
+      gpufer extract videos/ -o features.h5
+    """
+    from gpufer.pipeline.run import extract
+
+    rate: Any = fps
+    summary = extract(
+        inputs,
+        output,
+        dataset=dataset,
+        align=not no_align,
+        fps=rate,
+        source_fps=source_fps,
+        window=window,
+        hop=hop,
+        head_motion=head_motion,
+        trim=trim,
+        device=device,
+        backend=backend,
+        workers=workers,
+        overwrite=overwrite,
+        shard=shard,
+        client=scheduler,
+    )
+    for clip, cause in list(summary.failures.items())[:_FAILURES_SHOWN]:
+        log.warning("failed: %s: %s", clip, cause)
+    if summary.failed > _FAILURES_SHOWN:
+        log.warning("and %d more: gpufer info --json lists all", summary.failed - _FAILURES_SHOWN)
+    print(summary)
+    if summary.failed and summary.failed == summary.clips:
+        raise GpuferError("every clip failed; mend the causes above and run again")
+    if summary.failed:
+        raise typer.Exit(3)
+
+
+def merge(
+    parts: Annotated[list[Path], Argument(metavar="PART.h5...", help="Shards, or any files.")],
+    output: Output,
+    overwrite: Overwrite = False,
+) -> None:
+    """Join feature files that were made with the same settings.
+
+    \b
+    Example:
+      gpufer merge part-*.h5 -o features.h5
+    """
+    from gpufer.store.merge import merge_files
+
+    totals = merge_files(parts, output, overwrite=overwrite)
+    print(f"{output}: {totals.rows:,} rows of {totals.clips:,} clips; {totals.failures:,} failed")
+
+
+def info(
+    features: Annotated[Path, Argument(metavar="FEATURES.h5", help="A file from gpufer extract.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every failure.")] = False,
+) -> None:
+    """Say what a feature file holds, and which clips failed.
+
+    \b
+    Example:
+      gpufer info features.h5
+    """
+    from gpufer.store.info import format_summary, summarize
+
+    summary = summarize(features)
+    print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
+
+
+def models(
+    folder: Annotated[
+        Path | None,
+        Argument(metavar="[FOLDER]", help="[default: GPUFER_MODEL_DIR, or the user's cache]"),
+    ] = None,
+) -> None:
+    """Fetch the face models now, and print their folder.
+
+    For an offline machine, copy the folder there and name it in GPUFER_MODEL_DIR.
+
+    \b
+    Example:
+      gpufer models face-models/
+    """
+    from gpufer.face.models import default_folder, fetch_models
+
+    print(fetch_models(folder or default_folder()))

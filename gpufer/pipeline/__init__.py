@@ -1,0 +1,1 @@
+"""Running the stages over a corpus: in worker processes, on devices and on clusters."""

@@ -1,0 +1,113 @@
+"""Running a job on Dask. A task is a chunk of clips, run on its Dask worker's own `Pool`.
+
+Tasks write their parts to the shared file system, so only tallies come back. A task that Dask runs
+twice does no harm: the merge keeps one result for each clip.
+"""
+
+import logging
+import pickle
+from collections import Counter, deque
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from gpufer.errors import GpuferError
+from gpufer.pipeline.child import cause_of
+from gpufer.pipeline.node import Job, inspect, release_name, run_chunk
+from gpufer.pipeline.pool import Hardware
+from gpufer.pipeline.progress import Progress
+from gpufer.pipeline.tally import Tally
+from gpufer.records import Clip
+from gpufer.store.parts import PartWriter
+
+try:
+    import distributed
+except ImportError as error:
+    raise GpuferError("a cluster needs Dask: pip install 'dask[distributed]'") from error
+
+log = logging.getLogger(__name__)
+
+_MOST_CLIPS = 32  # in a task, for each process that it feeds
+_TASKS_A_THREAD = 2  # in flight
+
+
+def run_on_cluster(client: Any, clips: Sequence[Clip], job: Job, bar: Progress) -> list[Hardware]:
+    """Compute the clips, and return the hardware of the Dask workers that were there at first."""
+    with ExitStack() as stack:
+        if isinstance(client, str):
+            client = stack.enter_context(_connect(client))
+        with bar.paused():
+            hardware = _inspect(client, job)
+        writer = stack.enter_context(PartWriter(job.parts, job.settings))
+        _dispatch(client, clips, job, writer, bar)
+    return hardware
+
+
+def _connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise GpuferError(
+            f"no Dask scheduler answers at {address} ({error}); start one with `dask scheduler`"
+        ) from error
+
+
+def _inspect(client: Any, job: Job) -> list[Hardware]:
+    if not client.nthreads():
+        log.info("Waiting for a Dask worker")
+        client.wait_for_workers(1)
+    try:
+        answers = client.run(inspect, job, on_error="return")
+    except (ImportError, AttributeError) as error:
+        raise GpuferError(f"the cluster lacks gpufer {release_name()}: {error}") from error
+    for address, answer in answers.items():
+        if isinstance(answer, Exception):
+            raise GpuferError(f"the Dask worker at {address} cannot take part: {cause_of(answer)}")
+    for hardware, count in Counter(answers.values()).items():
+        log.info("Running on %d Dask worker(s): %s", count, hardware)
+    return list(answers.values())
+
+
+def _dispatch(
+    client: Any, clips: Sequence[Clip], job: Job, writer: PartWriter, bar: Progress
+) -> None:
+    flying: dict[Any, Sequence[Clip]] = {}
+    suspects: deque[Clip] = deque()  # from chunks that took Dask workers down; they go alone
+    finished = distributed.as_completed(loop=client.loop)
+    sent = rounds = 0
+    try:
+        while sent < len(clips) or suspects or flying:
+            if rounds % 64 == 0 or len(flying) < 8:  # workers come and go
+                threads = max(sum(client.nthreads().values()), 1)
+            rounds += 1
+            while len(flying) < _TASKS_A_THREAD * threads and (suspects or sent < len(clips)):
+                if suspects:
+                    chunk: Sequence[Clip] = [suspects.popleft()]
+                else:
+                    chunk = clips[sent : sent + _chunk_size(len(clips) - sent, threads, job)]
+                    sent += len(chunk)
+                # As bytes, which Dask does not search for futures and the scheduler does not open.
+                future = client.submit(run_chunk, pickle.dumps((job, chunk)), pure=False)
+                flying[future] = chunk
+                finished.add(future)
+            for future in finished.next_batch():
+                chunk = flying.pop(future)
+                try:
+                    bar(future.result())
+                except distributed.KilledWorker:
+                    if len(chunk) > 1:
+                        suspects.extend(chunk)
+                    else:
+                        writer.begin(chunk[0]).fail("every Dask worker that tried it died")
+                        bar(Tally(clips=1, size=chunk[0].size))
+                except distributed.CancelledError as error:
+                    raise GpuferError("the cluster went away; run again to resume") from error
+    finally:
+        for future in flying:
+            future.release()
+
+
+def _chunk_size(left: int, threads: int, job: Job) -> int:
+    """Large chunks cost the scheduler less; small ones, near the end, keep every worker busy."""
+    fed = job.workers or 1
+    return fed * max(1, min(_MOST_CLIPS, left // (2 * _TASKS_A_THREAD * threads * fed)))
