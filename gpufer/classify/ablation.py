@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from gpufer.classify.blocks import SUBREGIONS, Layout, Recipe
-from gpufer_kernels.constants import PLANES
+from gpufer.classify.blocks import Layout
+from gpufer.classify.recipes import SUBREGIONS, Recipe, named_recipe, plain_recipe
+from gpufer_kernels.constants import PLANES, REGIONS
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,11 @@ STUDIES = {
 
 def experiments(layout: Layout) -> dict[str, Recipe]:
     """Each experiment that the studies name, once."""
-
-    def planes(*regions: str, weighted: bool = True) -> Recipe:
-        parts = layout.parts(regions)
-        return Recipe({plane: parts[plane] for plane in PLANES}, weighted)
-
-    face = layout.parts(["face"])
+    planes, face = tuple(PLANES), ("face",)
     return {
-        **{part: Recipe({part: face[part]}) for part in (*PLANES, "flow")},
-        **{region: planes(region) for region in ("face", *SUBREGIONS)},
-        "unweighted": planes("face", weighted=False),
-        "phog_top": planes(*SUBREGIONS),
-        "paper": layout.recipe("paper"),
+        **{part: plain_recipe(layout, (part,), face) for part in (*planes, "flow")},
+        **{region: plain_recipe(layout, planes, (region,)) for region in REGIONS},
+        "unweighted": plain_recipe(layout, planes, face, "equal"),
+        "phog_top": plain_recipe(layout, planes, SUBREGIONS),
+        "paper": named_recipe("paper", layout),
     }

@@ -1,9 +1,9 @@
-"""The blocks of a feature row: where they lie, how each is made fit for distances, and recipes."""
+"""The blocks of a feature row: where they lie, and how each is made fit for distances."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Self
 
 import numpy as np
 
@@ -11,10 +11,7 @@ from gpufer.errors import GpuferError
 from gpufer.settings import BLOCK_SHAPES, Settings
 from gpufer_kernels.constants import PLANES, REGIONS
 
-RecipeName = Literal["default", "paper"]
-
 PLAIN = "features"  # the one block of an X that is not gpufer's
-SUBREGIONS = tuple(region for region in REGIONS if region != "face")
 STILL_POINT = 0.01  # pixels: smaller movements of a grid point are noise
 STILL_HEAD = 1e-4  # likewise for the head, in eye distances and radians
 
@@ -39,14 +36,6 @@ MAPS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The parts of a classifier's vector, as columns of X. Each gets its own scale."""
-
-    parts: dict[str, np.ndarray]
-    weighted: bool = True  # by Eq. 21
-
-
 @dataclass
 class Layout:
     """The blocks that lie flattened in a row of X, and the regions that `phog_top` holds."""
@@ -59,7 +48,7 @@ class Layout:
         cls, width: int, blocks: Sequence[str] | None = None, regions: Sequence[str] | None = None
     ) -> Self:
         """The layout that `gpufer.load` gives with these choices. Without any, X may be plain."""
-        chosen, held = _names("block", blocks, BLOCK_SHAPES), _names("region", regions, REGIONS)
+        chosen, held = choose("block", blocks, BLOCK_SHAPES), choose("region", regions, REGIONS)
         shapes = BLOCK_SHAPES | {"phog_top": (len(held), *BLOCK_SHAPES["phog_top"][1:])}
         for stored in (Settings().blocks, Settings(align=False).blocks):
             names = [name for name in stored if name in chosen]
@@ -93,21 +82,12 @@ class Layout:
             parts = {plane: chosen[:, index] for index, plane in enumerate(PLANES)}
         return {name: part.ravel() for name, part in (parts | columns).items() if part.size}
 
-    def recipe(self, name: str) -> Recipe:
-        _names("recipe", name, get_args(RecipeName))
-        if name == "default" or PLAIN in self.shapes:
-            return Recipe(self.parts())
-        parts = self.parts(SUBREGIONS)
-        if missing := [part for part in (*PLANES, "flow") if part not in parts]:
-            raise GpuferError(f"the paper's recipe needs {', '.join(missing)}: load every block")
-        return Recipe({part: parts[part] for part in (*PLANES, "flow")})
-
 
 def mapped(name: str, block: np.ndarray) -> np.ndarray:
     return MAPS[name](block) if name in MAPS else block
 
 
-def _names(kind: str, given: Sequence[str] | None, choices: Iterable[str]) -> tuple[str, ...]:
+def choose(kind: str, given: Sequence[str] | None, choices: Iterable[str]) -> tuple[str, ...]:
     """One name, several or by default all of the choices, checked."""
     names = (given,) if isinstance(given, str) else tuple(given or choices)
     for name in names:

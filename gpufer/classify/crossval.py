@@ -9,11 +9,11 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from gpufer.classify.approximate import EXACT_ROWS, approximate_machine
-from gpufer.classify.blocks import Recipe
 from gpufer.classify.distances import part_distances
 from gpufer.classify.groups import sample
 from gpufer.classify.machine import Machine
 from gpufer.classify.model import fit_model
+from gpufer.classify.recipes import Recipe
 from gpufer.classify.search import SEARCH_ROWS, Tuning, combine, tune
 from gpufer.classify.targets import Targets
 from gpufer.classify.vectors import Vectors, chunks
@@ -50,7 +50,7 @@ def run_folds(
         held = folds == fold
         searched = sample(targets.without(held).codes, SEARCH_ROWS)
         rows, columns = used.searchsorted(searched), pool.searchsorted(searched)
-        tuning = tune(stack.take(rows, 1).take(columns, 2), targets[searched], recipe.weighted)
+        tuning = tune(stack.take(rows, 1).take(columns, 2), targets[searched], recipe.weights)
         distances, training = combine(stack, tuning.factors), targets.without(held)[used]
         if approximate:
             distances = distances.take(columns, 1)

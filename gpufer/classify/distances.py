@@ -1,6 +1,6 @@
 """Squared distances between rows: the only heavy arithmetic, and all that runs on the device."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,16 @@ def squared_distances(a: np.ndarray, b: np.ndarray, device: str = "cpu") -> np.n
 
 
 def part_distances(
-    a: np.ndarray, b: np.ndarray, parts: Collection[np.ndarray], device: str = "cpu"
+    a: np.ndarray,
+    b: np.ndarray,
+    parts: Collection[Callable[[np.ndarray], np.ndarray]],
+    device: str = "cpu",
 ) -> np.ndarray:
-    """Return float32 (parts, len(a), len(b)): the squared distances within each set of columns."""
+    """Return float32 (parts, len(a), len(b)): the squared distances within each part."""
     stack = np.empty((len(parts), len(a), len(b)), np.float32)
-    for index, columns in enumerate(parts):
-        left = a.take(columns, axis=1)
-        right = left if b is a else b.take(columns, axis=1)  # a square product takes half the time
+    for index, part in enumerate(parts):
+        left = part(a)
+        right = left if b is a else part(b)  # a square product takes half the time
         stack[index] = squared_distances(left, right, device)
     return stack
 

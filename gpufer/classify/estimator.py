@@ -11,9 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpufer.classify.approximate import APPROXIMATION
-from gpufer.classify.blocks import RecipeName
 from gpufer.classify.groups import known, number, people
 from gpufer.classify.model import fit_model
+from gpufer.classify.recipes import RecipeName, named_recipe
 from gpufer.classify.scaler import FLOATS, BlockScaler
 from gpufer.classify.targets import Targets, encode
 from gpufer.classify.vectors import CANNOT_CENTRE, Vectors, can_centre
@@ -77,7 +77,7 @@ class ExpressionClassifier(ClassifierMixin, BaseEstimator):
 
         self.scaler_ = BlockScaler(blocks=self.blocks, regions=self.regions)
         self.scaler_.fit_rows(X, targets.used)
-        recipe = self.scaler_.layout_.recipe(self.recipe)
+        recipe = named_recipe(self.recipe, self.scaler_.layout_)
         vectors = self._vectors(X, subjects, targets.used)
         self.model_ = fit_model(vectors, targets, recipe, resolve_devices(self.device)[0])
 

@@ -11,12 +11,13 @@ from tqdm import tqdm
 from gpufer.classify import protocols
 from gpufer.classify.ablation import STUDIES, experiments
 from gpufer.classify.approximate import APPROXIMATION
-from gpufer.classify.blocks import Layout, Recipe
+from gpufer.classify.blocks import Layout
 from gpufer.classify.crossval import Outcome, run_folds
 from gpufer.classify.groups import people
 from gpufer.classify.machine import LEFT_OUT
 from gpufer.classify.metrics import Scores, score
 from gpufer.classify.protocols import UNUSED, Plan, Protocol
+from gpufer.classify.recipes import Recipe, named_recipe
 from gpufer.classify.table import Normalize, Table, among, read_settings, usable_labels
 from gpufer.classify.targets import Targets, encode
 from gpufer.classify.vectors import Vectors
@@ -89,7 +90,7 @@ def evaluate(
         encode(np.where(plan.folds == protocols.TRAIN, labels, ""))  # refuses one class
 
     layout = Layout.of(table.X.shape[1])
-    recipes = {recipe: layout.recipe(recipe)} | (experiments(layout) if ablation else {})
+    recipes = {recipe: named_recipe(recipe, layout)} | (experiments(layout) if ablation else {})
     vectors = Vectors(table.X, layout.mapped, table.centring_groups if normalize else None)
     persons, clips = people(table.subject, table.recordings), table.clips
     groupings = np.stack([persons, table.recordings, clips])

@@ -13,14 +13,15 @@ from skops.io.exceptions import UntrustedTypesFoundException
 from gpufer.classify.blocks import Layout
 from gpufer.classify.estimator import ExpressionClassifier
 from gpufer.classify.machine import Machine, Templates
-from gpufer.classify.model import Model, Weighting
+from gpufer.classify.model import Model
 from gpufer.classify.outputs import check_output, write_output
+from gpufer.classify.recipes import Part
 from gpufer.classify.scaler import BlockScaler
 from gpufer.classify.search import Tuning
 from gpufer.errors import GpuferError
 
 FORMAT_VERSION = 1  # raise it whenever one of TYPES moves, or changes its fields or their meaning
-TYPES = (ExpressionClassifier, BlockScaler, Layout, Model, Tuning, Weighting, Machine, Templates)
+TYPES = (ExpressionClassifier, BlockScaler, Layout, Model, Tuning, Part, Machine, Templates)
 HEADER = "gpufer.json"  # beside skops's own members, so that it is read before any object is made
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gpufer.classify.distances import rbf
 from gpufer.classify.groups import coarsest, deal
 from gpufer.classify.machine import Templates, vote
+from gpufer.classify.recipes import Weights
 from gpufer.classify.smo import solve_pairs
 from gpufer.classify.targets import Targets
 
@@ -24,7 +25,7 @@ class Tuning:
     gamma: float
 
 
-def tune(stack: np.ndarray, targets: Targets, weighted: bool) -> Tuning:
+def tune(stack: np.ndarray, targets: Targets, rule: Weights) -> Tuning:
     """Tune on training rows, given the squared distances within each part (parts, rows, rows)."""
     codes = targets.codes
     folds = deal(codes, coarsest(*targets.groupings))
@@ -32,14 +33,11 @@ def tune(stack: np.ndarray, targets: Targets, weighted: bool) -> Tuning:
     scales = np.divide(1, spreads, out=np.zeros(len(stack)), where=spreads > 0)
 
     weights = np.ones(len(stack))
-    if weighted and len(stack) > 1:
-        counts = np.bincount(codes)
-        shares = 1 / counts[codes] / np.count_nonzero(counts)  # sums hits to the mean recall
-        usual = (USUAL_COST,), (USUAL_GAMMA,)
-        rates = np.array([
-            _hits(part * np.float32(scale), targets, folds, *usual)[0, 0] @ shares if scale else 0
-            for part, scale in zip(stack, scales, strict=True)
-        ])  # fmt: skip
+    if rule != "equal" and len(stack) > 1:
+        parts = zip(stack, scales.tolist(), strict=True)
+        rates = np.array([_rate(part * s, targets, folds) if s else 0 for part, s in parts])
+        if rule == "rates above chance":  # a part that knows nothing then adds no noise
+            rates = np.maximum(rates - 1 / len(np.unique(codes)), 0).round(9)
         weights = rates if rates.any() else weights
     weights = weights / np.linalg.norm(weights)
 
@@ -53,6 +51,12 @@ def tune(stack: np.ndarray, targets: Targets, weighted: bool) -> Tuning:
 def combine(stack: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """The squared distances between whole, weighted vectors (Eq. 17)."""
     return np.tensordot(factors.astype(np.float32), stack, 1)
+
+
+def _rate(distances: np.ndarray, targets: Targets, folds: np.ndarray) -> float:
+    """The paper's recognition rate: the mean of the classes' recalls."""
+    hits = _hits(distances, targets, folds, (USUAL_COST,), (USUAL_GAMMA,))[0, 0]
+    return np.average(hits, weights=1 / np.bincount(targets.codes)[targets.codes])
 
 
 def _hits(

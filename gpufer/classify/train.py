@@ -4,10 +4,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpufer.classify.blocks import RecipeName
 from gpufer.classify.estimator import ExpressionClassifier
 from gpufer.classify.groups import known
 from gpufer.classify.model_file import ModelFile, check_model_output
+from gpufer.classify.recipes import RecipeName
 from gpufer.classify.table import Normalize, Table, among, count, read_settings, usable_labels
 from gpufer.devices import resolve_devices
 

@@ -7,6 +7,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gpufer
 from gpufer import BlockScaler, ExpressionClassifier, GpuferError
 from gpufer.classify import model, search
+from gpufer.classify.blocks import Layout
+from gpufer.classify.recipes import named_recipe
 from gpufer.settings import Settings
 from tests.classify import corpus
 
@@ -49,7 +51,8 @@ def test_the_papers_recipe_is_an_svc_on_the_weighted_vector():
     ])  # fmt: skip
     svc = SVC(**classifier.best_params_).fit(vectors[:16], labels[:16])
     fitted = classifier.model_
-    to_anchors = cdist(fitted.weighting(classifier.scaler_.transform(X)), fitted.anchors) ** 2
+    weighted = model.weigh(classifier.scaler_.transform(X), fitted.parts, fitted.tuning)
+    to_anchors = cdist(weighted, fitted.anchors) ** 2
     np.testing.assert_allclose(to_anchors, cdist(vectors, vectors[:16]) ** 2, atol=1e-4)
     assert classifier.predict(X).tolist() == svc.predict(vectors).tolist()
 
@@ -61,6 +64,33 @@ def test_weights_follow_each_parts_own_recognition_rate():
     assert np.linalg.norm(list(weights.values())) == pytest.approx(1)
     for plane in ("yt", "xt", "xy"):
         assert weights[plane] / weights["flow"] == pytest.approx(1 / 3, abs=0.15)
+
+
+def test_the_default_recipe_gives_next_to_no_weight_to_parts_at_chance():
+    labels, subjects = corpus.design(subjects=10, takes=3)
+    X = corpus.matrix(corpus.blocks(labels, subjects, only="flow"))
+    assert ExpressionClassifier().fit(X, labels, subjects).weights_["flow"] > 0.97
+
+
+def test_the_default_recipe_sees_the_same_histograms_in_a_mirror():
+    # Oblique stripes that drift, on one side: their angles lie inside bins, not on boundaries.
+    t, y, x = np.mgrid[:8, :240, :160]
+    clip = (128 + 100 * np.sin((x + 0.52 * y + 2 * t) / 4) * (x < 70)).astype(np.uint8)
+    phog = gpufer.phog_top(np.stack([clip, clip[..., ::-1]])).numpy().reshape(2, -1)
+    layout = Layout.of(phog.shape[1], blocks="phog_top")
+    folded = named_recipe("default", layout).parts
+    for plane in ("xt", "xy"):
+        whole, half = phog[:, layout.parts()[plane]], folded[plane](phog)
+        assert half.shape[1] * 2 == whole.shape[1]
+        assert np.abs(half[0] - half[1]).sum() < 0.15 * np.abs(whole[0] - whole[1]).sum()
+
+
+def test_the_default_recipe_folds_motion_left_onto_right():
+    motion = np.random.default_rng(0).random((1, 20, 15, 4))
+    part = named_recipe("default", Layout.of(1200, blocks="motion")).parts["motion"]
+    np.testing.assert_array_equal(
+        part(motion.reshape(1, -1)).reshape(1, 20, 8, 4), (motion + motion[:, :, ::-1])[:, :, :8]
+    )
 
 
 def test_tied_votes_go_to_the_nearest_class_mean():
