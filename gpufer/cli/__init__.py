@@ -9,6 +9,7 @@ import typer
 
 from gpufer import __version__
 from gpufer.cli.classify import evaluate, predict, train
+from gpufer.cli.explore import bench, demo, show
 from gpufer.cli.extract import extract, info, merge, models
 from gpufer.errors import GpuferError
 
@@ -19,7 +20,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (extract, info, merge, evaluate, train, predict, models):
+for _command in (extract, info, merge, evaluate, train, predict, show, bench, models, demo):
     app.command()(_command)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpufer.errors import GpuferError
 from gpufer.face.geometry import LEFT_EYE, RIGHT_EYE
-from gpufer.face.models import model_folder
 from gpufer.face.nets import LiteNets
 from gpufer.face.takes import Takes
 from gpufer.settings import Settings
@@ -68,7 +67,7 @@ def align_faces(
 def local_nets(name: str, crop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`Nets` for this thread, with the models fetched on first use."""
     if not hasattr(_local, "nets"):
-        _local.nets = LiteNets(model_folder())
+        _local.nets = LiteNets()
     return _local.nets(name, crop)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpufer.face.models import MODELS
+from gpufer.face.models import MODELS, model_folder
 
 # (model name, uint8 grey crop) -> the model's coordinates and its logits, both flat
 Nets: TypeAlias = Callable[[str, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -17,7 +17,7 @@ Nets: TypeAlias = Callable[[str, np.ndarray], tuple[np.ndarray, np.ndarray]]
 class LiteNets:
     """`Nets` on one thread, a crop at a time, so that no bit depends on other work."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._loaded: dict[str, tuple[Any, Any, list[int]]] = {}
 
@@ -35,6 +35,7 @@ class LiteNets:
     def _load(self, name: str) -> tuple[Any, Any, list[int]]:
         from ai_edge_litert.interpreter import Interpreter
 
+        self._folder = self._folder or model_folder()
         content = (self._folder / MODELS[name].file).read_bytes()
         with _quiet():
             interpreter = Interpreter(model_content=content, num_threads=1)

@@ -24,7 +24,7 @@ class Engine(Protocol):
 class LocalEngine:
     """Plain calls, on this process's CPU."""
 
-    def __init__(self, backend: str, models: Path) -> None:
+    def __init__(self, backend: str, models: Path | None) -> None:
         self.nets: Nets = LiteNets(models)
         self._backend = load_backend(backend)
         self._convert: Any = np.asarray

@@ -162,3 +162,8 @@ class FeatureFile:
                 f"`h5repack -f NONE -l CONTI {self.path.name} NEW.h5` undoes that"
             )
         return Extent(offset or 0, dataset.dtype, dataset.shape[1:])
+
+
+def is_feature_file(path: Path) -> bool:
+    """Whether an input is meant as a feature file, sound or not, rather than as a clip."""
+    return path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path)

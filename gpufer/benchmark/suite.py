@@ -1,0 +1,185 @@
+"""What `gpufer bench` measures."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpufer.benchmark.machine import describe_machine
+from gpufer.benchmark.timing import Timing, time_together
+from gpufer.corpus import find_clips
+from gpufer.demo.corpus import make_corpus
+from gpufer.descriptors.backends import choose_backend
+from gpufer.descriptors.ops import grid_flow, phog_top, track_points
+from gpufer.devices import resolve_devices
+from gpufer.errors import ClipError, GpuferError
+from gpufer.face.align import local_nets
+from gpufer.face.models import model_folder
+from gpufer.face.takes import Takes
+from gpufer.pipeline.pool import Hardware, Pool
+from gpufer.pipeline.tally import Tally
+from gpufer.records import Clip
+from gpufer.settings import Settings
+from gpufer.store.parts import PartWriter
+from gpufer.video.frame import Frame
+from gpufer.video.source import WHOLE, open_frames
+
+log = logging.getLogger(__name__)
+
+_MOST_CLIPS, _MOST_FRAMES = 16, 300  # sampled from the user's videos, and read from each
+_GPU_BATCH = 64  # clips
+
+
+@dataclass(frozen=True)
+class Target:
+    device: str
+    backend: Any
+
+    @property
+    def is_slow(self) -> bool:
+        """Tensor ops on a CPU take a smaller sample, to keep the wait short."""
+        return (self.device, self.backend) == ("cpu", "torch")
+
+
+def run_suite(inputs: Sequence[Path], seconds: float) -> dict[str, Any]:
+    """`seconds` is the least time to spend on each measurement."""
+    targets = [
+        Target(device, backend)
+        for device in dict.fromkeys(("cpu", *resolve_devices("auto")))
+        for backend in dict.fromkeys((choose_backend("auto", device), "torch"))
+    ]
+    with TemporaryDirectory(prefix="gpufer-") as scratch:
+        clips = find_clips(inputs or [make_corpus(Path(scratch, "demo"), takes=1, length=60)])
+        clips, aligned = _sample(clips)
+        log.info("Checking that the back ends agree")
+        agreement = _check_agreement(aligned[0][:30], targets)
+        log.info("Timing each stage")
+        results = [*_cpu_stages(clips, seconds), *_descriptors(aligned, targets, seconds)]
+        for target in targets:
+            log.info("Timing the whole job on %s with %s", target.device, target.backend)
+            results.append(_whole_job(clips, target, Path(scratch), seconds))
+    return {
+        "machine": describe_machine(),
+        "videos": {"clips": len(clips), "synthetic": not inputs},
+        "agreement": agreement,
+        "results": results,
+    }
+
+
+def _frames(clip: Clip) -> Iterator[Frame]:
+    return islice(open_frames(clip.source, clip.segment or WHOLE), _MOST_FRAMES)
+
+
+def _align(clip: Clip) -> np.ndarray:
+    (take,) = Takes(_frames(clip), Settings(), local_nets)
+    return take.clip()
+
+
+def _sample(clips: list[Clip]) -> tuple[list[Clip], list[np.ndarray]]:
+    kept, aligned = [], []
+    for clip in clips[:: -(-len(clips) // _MOST_CLIPS)]:
+        try:
+            aligned.append(_align(clip))
+        except ClipError as error:
+            log.warning("Leaving out %s: %s", clip.id, error)
+        else:
+            kept.append(_opening(clip))
+    if not kept:
+        raise GpuferError("none of the sampled clips can be used; try others, or give none")
+    return kept, aligned
+
+
+def _opening(clip: Clip) -> Clip:
+    """Cut a long clip to the frames that are sampled."""
+    times = [frame.time + frame.duration for frame in _frames(clip)]
+    if len(times) < _MOST_FRAMES:
+        return clip
+    return replace(clip, segment=replace(clip.segment or WHOLE, end=times[-1]))
+
+
+def _check_agreement(clip: np.ndarray, targets: list[Target]) -> list[dict[str, Any]]:
+    def values(target: Target) -> tuple[torch.Tensor, torch.Tensor]:
+        frames = torch.from_numpy(clip).to(target.device)
+        tracks = track_points([frames], backend=target.backend)[0]
+        return phog_top(frames, backend=target.backend).cpu(), tracks[-1].cpu()
+
+    (phog, ends), rows = values(targets[0]), []
+    for target in targets[1:]:
+        other_phog, other_ends = values(target)
+        l1 = float((phog - other_phog).abs().sum(-1).max())
+        pixels = float((ends - other_ends).norm(dim=-1).median())
+        if not (l1 <= 1e-4 and pixels <= 0.01):
+            raise GpuferError(
+                f"{target.backend} on {target.device} disagrees with numba (PHOG-TOP by {l1:.2g}, "
+                f"flow by {pixels:.2g} px); do not use it on this machine"
+            )
+        rows.append(vars(target) | {"phog_l1": l1, "flow_median_px": pixels})
+    return rows
+
+
+def _cpu_stages(clips: list[Clip], seconds: float) -> Iterator[dict[str, Any]]:
+    def decode() -> int:
+        return sum(1 for clip in clips for _ in _frames(clip))
+
+    calls = {"decode": decode, "decode and align": lambda: [len(_align(clip)) for clip in clips]}
+    for stage, timing in time_together(calls, seconds=seconds).items():
+        yield _result(stage, Target("cpu", "-"), "one core", decode(), timing)
+
+
+def _descriptors(
+    aligned: list[np.ndarray], targets: list[Target], seconds: float
+) -> Iterator[dict[str, Any]]:
+    for stage, op in (("PHOG-TOP", phog_top), ("flow", grid_flow)):
+        for target in targets:
+            clips = [torch.from_numpy(clip) for clip in aligned]
+            if target.device == "cpu":
+                clips = [clips[0][:30]] if target.is_slow else clips
+                calls = {"all cores": partial(op, clips, backend=target.backend)}
+            else:
+                clips = list(islice(cycle(clips), _GPU_BATCH))
+                calls = gpu_calls(partial(op, backend=target.backend), clips, target.device)
+            for note, timing in time_together(calls, seconds=seconds).items():
+                yield _result(stage, target, note, sum(map(len, clips)), timing)
+
+
+def gpu_calls(op: Callable[..., Any], clips: list[torch.Tensor], device: str) -> dict[str, Any]:
+    """An op on clips that are on the device already, and on clips in pinned host memory."""
+    resident, pinned = [clip.to(device) for clip in clips], [clip.pin_memory() for clip in clips]
+
+    def on_device() -> None:
+        op(resident)
+        torch.cuda.synchronize(device)
+
+    return {
+        "in device memory": on_device,
+        "with copies": lambda: op([clip.to(device, non_blocking=True) for clip in pinned]).cpu(),
+    }
+
+
+def _whole_job(clips: list[Clip], target: Target, scratch: Path, seconds: float) -> dict[str, Any]:
+    """Warm workers, from the files to the parts on disk: the rate at which a long run goes."""
+    hardware = Hardware.choose(target.device, target.backend, None)
+    work = list(islice(cycle(clips), hardware.workers * (1 if target.is_slow else _MOST_CLIPS)))
+    with Pool(hardware, model_folder()) as pool:
+        tallies: list[Tally] = []
+
+        def job() -> None:
+            tallies.clear()
+            with PartWriter(scratch, Settings()) as writer:
+                pool.run(work, Settings(), writer, tallies.append)
+
+        timing = time_together({"": job}, seconds=seconds)[""]
+    frames = sum(tallies, Tally()).frames
+    return _result("whole job", target, f"{hardware.workers} warm workers", frames, timing)
+
+
+def _result(stage: str, target: Target, note: str, frames: int, timing: Timing) -> dict[str, Any]:
+    rate = frames / timing["median_s"]
+    return {"stage": stage, **vars(target), "note": note, "frames_per_s": rate, **timing}

@@ -1,0 +1,1 @@
+"""Synthetic face videos, for trying gpufer with no data."""

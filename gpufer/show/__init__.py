@@ -1,0 +1,1 @@
+"""Pictures of what gpufer sees, for `gpufer show`."""

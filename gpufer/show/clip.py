@@ -1,0 +1,107 @@
+"""One clip's way through the method, in one figure."""
+
+import os
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from gpufer.descriptors.statistics import apex
+from gpufer.descriptors.vectors import phog_vectors
+from gpufer.face.align import local_nets
+from gpufer.face.faces import Face
+from gpufer.face.takes import Takes
+from gpufer.pipeline.engine import LocalEngine
+from gpufer.records import Segment
+from gpufer.settings import Settings
+from gpufer.video.frame import TICK
+from gpufer.video.patch import shown
+from gpufer.video.source import WHOLE, check_length, open_frames
+from gpufer_kernels import cpu
+from gpufer_kernels.constants import BINS, PLANES, REGIONS
+
+_COLOURS = dict(zip(REGIONS, ("#555555", "#0072b2", "#009e73", "#e69f00", "#cc79a7"), strict=True))
+_EDGE, _ARROW = (1.0, 0.8, 0.0), "#00e5ff"
+_ROW, _COLUMN = 200, 80  # of the XT and YT slices: across the mouth, and down the nose
+
+
+def clip_figure(path: str) -> Figure:
+    check_length(path, WHOLE, Settings())
+    (take,) = Takes(open_frames(path), Settings(), local_nets)
+    clip = take.clip()
+    sums, tracks = LocalEngine("numba", None).describe(clip)
+    peak = apex(tracks)
+
+    figure = Figure((13, 8), layout="constrained")
+    figure.suptitle(
+        f"{os.path.basename(os.path.abspath(path))}: {len(clip)} frames from {take.start:.2f} to "
+        f"{take.end:.2f} s, coverage {take.coverage:.0%}, quality {take.quality:.2f}",
+        parse_math=False,
+    )
+    top, bottom = figure.subfigures(2, 1, height_ratios=(1, 1.15))
+    source, aligned, flow = top.subplots(1, 3, width_ratios=(2, 1.25, 1.25))
+    _draw_source(source, path, take.faces[peak])
+    _draw_regions(aligned, clip[peak])
+    _draw_flow(flow, clip[0], tracks[0], tracks[peak])
+
+    axes = bottom.subplots(2, 3, height_ratios=(1.7, 1))
+    slices = {
+        "xy": (clip[peak], f"XY slice at frame {peak}", "x", "y"),
+        "xt": (clip[:, _ROW], f"XT slice at y = {_ROW}", "x", "frame"),
+        "yt": (clip[:, :, _COLUMN], f"YT slice at x = {_COLUMN}", "y", "frame"),
+    }
+    vectors = phog_vectors(sums, [len(clip)])[0]
+    for (upper, lower), (plane, drawing) in zip(axes.T, slices.items(), strict=True):
+        _draw_slice(upper, *drawing)
+        _draw_histograms(lower, vectors[:, list(PLANES).index(plane), :BINS], plane)
+    bottom.legend(*lower.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return figure
+
+
+def draw_grey(axes: Any, image: np.ndarray, title: str = "") -> None:
+    axes.imshow(image, cmap="gray", vmin=0, vmax=255)
+    axes.set_title(title, fontsize=11)
+    axes.set_axis_off()
+
+
+def _draw_source(axes: Any, path: str, face: Face) -> None:
+    assert face.mesh is not None and face.points is not None
+    frames = open_frames(path, Segment(start=max(face.time - 0.5, 0)))
+    image = shown(next(f for f in frames if f.time + f.duration > face.time + TICK))
+    draw_grey(axes, image, f"Landmarks at {face.time:.2f} s")
+    mesh = face.view(face.mesh)
+    axes.scatter(mesh.real, mesh.imag, 1.5, _ARROW, linewidths=0, alpha=0.7)
+    axes.scatter(face.points.real, face.points.imag, 12, "#ff3b30", linewidths=0)
+    axes.set(xlim=(-0.5, image.shape[1] - 0.5), ylim=(image.shape[0] - 0.5, -0.5))
+
+
+def _draw_regions(axes: Any, image: np.ndarray) -> None:
+    draw_grey(axes, image, "Aligned face and regions")
+    for name, (top, bottom, left, right) in list(REGIONS.items())[1:]:
+        box = (left - 0.5, top - 0.5), right - left, bottom - top
+        axes.add_patch(Rectangle(*box, fill=False, color=_COLOURS[name], linewidth=2))
+        axes.text(image.shape[1] + 3, (top + bottom) / 2, name, color=_COLOURS[name], va="center")
+
+
+def _draw_flow(axes: Any, image: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
+    draw_grey(axes, image // 3 * 2, "Flow, from the first frame to the apex")
+    arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.006}
+    axes.quiver(*start.T, *(end - start).T, color=_ARROW, **arrows)
+
+
+def _draw_slice(axes: Any, image: np.ndarray, title: str, across: str, down: str) -> None:
+    edges = cpu.canny(np.ascontiguousarray(image)[None])[0]
+    coloured = np.where(edges[..., None], _EDGE, image[..., None] / 320)
+    axes.imshow(coloured, aspect="equal" if down == "y" else "auto")
+    axes.set_title(f"{title}, with its edges", fontsize=11)
+    axes.set(xlabel=across, ylabel=down)
+
+
+def _draw_histograms(axes: Any, histograms: np.ndarray, plane: str) -> None:
+    for (name, colour), values in zip(_COLOURS.items(), histograms, strict=True):
+        shares = values / max(values.sum(), 1e-12)
+        axes.stairs(shares, np.linspace(0, 360, BINS + 1), color=colour, label=name, linewidth=1.4)
+    axes.set(xlim=(0, 360), xticks=range(0, 361, 90), ylabel="share")
+    axes.set_xlabel(f"{plane.upper()} edge orientation at level 0, degrees")
+    axes.spines[["top", "right"]].set_visible(False)
