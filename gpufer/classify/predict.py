@@ -53,6 +53,8 @@ def predict(
     writer.writerow(["id", "start", "end", "label"])
     for id_, start, end, label in zip(table.id, table.start, table.end, labels, strict=True):
         writer.writerow([as_text(id_), f"{start:.3f}", f"{end:.3f}", as_text(label)])
+    if failed := len(table.failed_labels):
+        log.warning("There is no line for %s that failed extraction.", count(failed, "clip"))
     if not able.all():
         lonely = listing(table.id[~able])
         log.warning("No label for %s, because %s: %s", count(~able, "row"), CANNOT_CENTRE, lonely)

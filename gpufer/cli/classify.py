@@ -145,10 +145,6 @@ def predict(
                     "give either one feature file or videos; gpufer merge joins files"
                 )
             features, failed = inputs[0], False
-            if count := len(_failures(features)):
-                log.warning(
-                    "Clips that failed extraction have no line: %d (see gpufer info)", count
-                )
         else:
             settings = Settings.from_record(saved.settings)
             check_settings(saved, settings.record(), "this gpufer cannot make those; train again")
@@ -163,23 +159,13 @@ def predict(
 def _extract(inputs: list[Path], features: Path, **options: Any) -> bool:
     """Extract, name the clips that failed, and return whether there were any."""
     from gpufer.pipeline.run import extract
-    from gpufer.store.reader import FeatureFile
 
-    extract(inputs, features, **options)
-    failures = _failures(features)
-    for clip, reason in failures:
+    summary = extract(inputs, features, **options)
+    for clip, reason in summary.failures.items():
         log.warning("No label for %s: %s", clip, reason)
-    with FeatureFile(features) as file:
-        if not len(file):
-            raise GpuferError("every clip failed, so there is nothing to label")
-    return bool(failures)
-
-
-def _failures(features: Path) -> list[tuple[str, str]]:
-    from gpufer.store.reader import FeatureFile
-
-    with FeatureFile(features) as file:
-        return list(zip(file.failures["id"], file.failures["reason"], strict=True))
+    if not summary.rows:
+        raise GpuferError("every clip failed, so there is nothing to label")
+    return summary.failed > 0
 
 
 def _is_feature_file(path: Path) -> bool:

@@ -31,7 +31,8 @@ svg { display: block; width: 100%; height: auto; margin: .6rem 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .8rem; text-align: left; border-bottom: 1px solid #e6eaef }
 th { font-weight: 600 } thead th { position: sticky; top: 0; background: #fff; font-weight: 500 }
-.list { width: 100% } .scores td, .scores thead th { text-align: right }
+.list { width: 100% } .list tbody th { font-weight: 400; overflow-wrap: anywhere }
+.scores td, .scores thead th { text-align: right }
 .matrix td, .matrix thead th { text-align: center; min-width: 3.6rem; padding: .45rem .5rem }
 .matrix td { border: 2px solid #fff } .matrix th { border: 0 }
 .matrix thead th:first-child { text-align: left; padding-left: .8rem; font-size: .85em }

@@ -2,9 +2,8 @@ import logging
 from types import SimpleNamespace
 
 import pytest
-import typer
 
-from gpufer.cli import classify
+from gpufer.cli import app
 from tests.classify import corpus
 
 
@@ -19,9 +18,6 @@ def features(tmp_path_factory):
 @pytest.fixture
 def run(capsys, caplog):
     """Run a command in this process. A `GpuferError` is raised."""
-    app = typer.Typer()
-    for command in (classify.evaluate, classify.train, classify.predict):
-        app.command()(command)
     caplog.set_level(logging.INFO, "gpufer")
 
     def call(*arguments):
