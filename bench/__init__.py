@@ -1,1 +1,1 @@
-"""Benchmarks beside the peers. Run each as a module: `python -m bench.NAME`."""
+"""Benchmarks beside the peers. Run them with `python -m bench`."""

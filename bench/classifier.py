@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import gpufer
-from bench.store import _alone, _peak_bytes
+from bench.process import alone, peak_bytes
 from gpufer.records import Clip, Row
 from gpufer.settings import Settings
 from gpufer.store.output import Store
@@ -37,17 +37,17 @@ def measure(
         results: dict[str, Any] = {} if data is None else {"java_sed": _java_sed(data, path)}
 
         generate(path, rows)
-        _alone(_evaluate, path, "kfold")  # compiles the solver, if that is not cached
-        ours = _alone(_evaluate, path, "sequence")
-        peer_s = rows * _alone(_grid_search_fold_seconds, path, peer_folds)
+        alone(_evaluate, path, "kfold")  # compiles the solver, if that is not cached
+        ours = alone(_evaluate, path, "sequence")
+        peer_s = rows * alone(_grid_search_fold_seconds, path, peer_folds)
         results["leave_one_sequence_out"] = ours | {
             "grid_search_cv_folds_timed": peer_folds,
             "grid_search_cv_extrapolated_s": peer_s,
             "speedup": peer_s / ours["seconds"],
         }
-        results["ablation"] = _alone(_evaluate, path, "sequence", True)
-        results["ten_folds"] = [_alone(_evaluate, generate(path, n), "auto") for n in middle_rows]
-        results["train"] = _alone(_train, generate(path, large_rows)) | {"rows": large_rows}
+        results["ablation"] = alone(_evaluate, path, "sequence", True)
+        results["ten_folds"] = [alone(_evaluate, generate(path, n), "auto") for n in middle_rows]
+        results["train"] = alone(_train, generate(path, large_rows)) | {"rows": large_rows}
     return results
 
 
@@ -144,5 +144,5 @@ def _cost(start: float, cpu: float) -> dict[str, float]:
     return {
         "seconds": time.perf_counter() - start,
         "cpu_s": time.process_time() - cpu,
-        "peak_mb": _peak_bytes() / 1e6,
+        "peak_mb": peak_bytes() / 1e6,
     }

@@ -1,19 +1,15 @@
 """The store at scale: the merge, a run with nothing to do, and shuffled reads."""
 
-import multiprocessing
 import os
-import resource
-import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import gpufer
+from bench.process import alone, gpufer_command, peak_bytes, run
 from gpufer.corpus.find import find_clips
 from gpufer.records import Row
 from gpufer.settings import Settings
@@ -27,25 +23,19 @@ def measure(rows: int = 100_000) -> dict[str, Any]:
     """Needs twice the file's size (36 kB a row) in the temporary folder. Reads are cached."""
     with tempfile.TemporaryDirectory() as folder:
         videos, output = Path(folder, "videos"), Path(folder, "features.h5")
-        _alone(_fill_parts, videos, output, rows)
-        merge = _alone(_merge, videos, output)
+        alone(_fill_parts, videos, output, rows)
+        merge = alone(_merge, videos, output)
         size = output.stat().st_size
         return {
             "rows": rows,
             "file_mb": size / 1e6,
             **merge,
             "plain_copy_s": _copy_seconds(output),
-            "nothing_to_do_s": _alone(_nothing_to_do, videos, output),
+            "nothing_to_do_s": _nothing_to_do(videos, output),
             "loader_rows_per_s": {
-                f"{workers}_workers": _alone(_loader_rate, output, workers) for workers in (0, 2)
+                f"{workers}_workers": alone(_loader_rate, output, workers) for workers in (0, 2)
             },
         }
-
-
-def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run a step in a fresh process, so that its memory and its imports are its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def _fill_parts(videos: Path, output: Path, rows: int) -> None:
@@ -71,14 +61,7 @@ def _merge(videos: Path, output: Path) -> dict[str, float]:
         start, cpu = time.perf_counter(), time.process_time()
         store.commit({})
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
-    return {"merge_s": seconds, "merge_cpu_s": cpu, "merge_peak_mb": _peak_bytes() / 1e6}
-
-
-def _peak_bytes() -> int:
-    if sys.platform == "darwin":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # Linux carries `ru_maxrss` over from the parent; VmHWM starts afresh.
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return {"merge_s": seconds, "merge_cpu_s": cpu, "merge_peak_mb": peak_bytes() / 1e6}
 
 
 def _copy_seconds(path: Path) -> float:
@@ -93,11 +76,9 @@ def _copy_seconds(path: Path) -> float:
 
 
 def _nothing_to_do(videos: Path, output: Path) -> float:
-    before, start = output.stat().st_mtime_ns, time.perf_counter()
-    with Store(output, Settings()) as store:
-        store.plan(find_clips([videos]))
-        store.commit({})
-    seconds = time.perf_counter() - start
+    """The whole command, from its start to its exit."""
+    before = output.stat().st_mtime_ns
+    seconds = run(gpufer_command("extract", videos, "-o", output))["seconds"]
     if output.stat().st_mtime_ns != before:
         raise RuntimeError("the run found something to do")
     return seconds

@@ -4,6 +4,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # each process has one core, and spinning threads stall it
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

@@ -20,6 +20,15 @@ def face_frames(length=30, expression="surprise", subject=0, take=0):
     return frames
 
 
+@cache
+def aligned_clip(length):
+    """Read-only aligned frames, played back and forth to any length."""
+    frames = gpufer.align_faces(face_frames()).frames
+    clip = np.resize(np.concatenate([frames, frames[::-1]]), (length, *frames.shape[1:]))
+    clip.flags.writeable = False
+    return clip
+
+
 def takes_of(frames, nets=local_nets, **settings):
     settings = Settings(**settings)
     return Takes(still_frames(frames, settings.source_fps), settings, nets)

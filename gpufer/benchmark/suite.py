@@ -64,7 +64,7 @@ def run_suite(inputs: Sequence[Path], seconds: float) -> dict[str, Any]:
         results = [*_cpu_stages(clips, seconds), *_descriptors(aligned, targets, seconds)]
         for target in targets:
             log.info("Timing the whole job on %s with %s", target.device, target.backend)
-            results.append(_whole_job(clips, target, Path(scratch), seconds))
+            results.append(whole_job(clips, target, Path(scratch), seconds))
     return {
         "machine": describe_machine(),
         "videos": {"clips": len(clips), "synthetic": not inputs},
@@ -163,7 +163,7 @@ def gpu_calls(op: Callable[..., Any], clips: list[torch.Tensor], device: str) ->
     }
 
 
-def _whole_job(clips: list[Clip], target: Target, scratch: Path, seconds: float) -> dict[str, Any]:
+def whole_job(clips: list[Clip], target: Target, scratch: Path, seconds: float) -> dict[str, Any]:
     """Warm workers, from the files to the parts on disk: the rate at which a long run goes."""
     hardware = Hardware.choose(target.device, target.backend, None)
     work = list(islice(cycle(clips), hardware.workers * (1 if target.is_slow else _MOST_CLIPS)))

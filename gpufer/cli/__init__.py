@@ -17,7 +17,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     add_completion=False,
     pretty_exceptions_enable=False,
-    no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (extract, info, merge, evaluate, train, predict, show, bench, models, demo):
@@ -51,7 +50,10 @@ def main() -> None:
     logging.getLogger("gpufer").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # save work in hand
     try:
-        app(prog_name="gpufer")
+        sys.exit(app(sys.argv[1:] or ["--help"], "gpufer", standalone_mode=False))
     except (GpuferError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        message = str(error)
+    except typer.TyperException as error:
+        message = f"{' '.join(error.format_message().split())} See --help."
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)

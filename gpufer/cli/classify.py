@@ -136,10 +136,11 @@ def predict(
     from gpufer.classify.model_file import ModelFile
     from gpufer.classify.predict import check_settings, predict
     from gpufer.settings import Settings
+    from gpufer.store.reader import is_feature_file
 
     saved = ModelFile.read(model)
     with TemporaryDirectory(prefix="gpufer-") as folder:
-        if any(map(_is_feature_file, inputs)):
+        if any(map(is_feature_file, inputs)):
             if len(inputs) > 1:
                 raise GpuferError(
                     "give either one feature file or videos; gpufer merge joins files"
@@ -166,12 +167,6 @@ def _extract(inputs: list[Path], features: Path, **options: Any) -> bool:
     if not summary.rows:
         raise GpuferError("every clip failed, so there is nothing to label")
     return summary.failed > 0
-
-
-def _is_feature_file(path: Path) -> bool:
-    import h5py
-
-    return path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path)
 
 
 def _names(classes: str | None) -> list[str] | None:

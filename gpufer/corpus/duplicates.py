@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpufer.corpus.names import storable
 from gpufer.corpus.segments import id_suffix
 from gpufer.errors import GpuferError
+from gpufer.names import storable
 from gpufer.records import Clip
 
 

@@ -25,20 +25,20 @@ Clips: TypeAlias = Pixels | Sequence[Pixels]
 def sobel(images: Pixels, *, backend: BackendName = "auto") -> tuple[Tensor, Tensor]:
     """The int16 (gx, gy) of uint8 (..., H, W) images: 3x3, with replicated borders."""
     pixels = _pixels(images, "images", "(..., H, W)", range(2, 64))
-    gx, gy = _run(backend, "sobel", pixels.reshape(-1, *pixels.shape[-2:]))
+    gx, gy = run_op(backend, "sobel", pixels.reshape(-1, *pixels.shape[-2:]))
     return gx.reshape(pixels.shape), gy.reshape(pixels.shape)
 
 
 def canny(images: Pixels, *, backend: BackendName = "auto") -> Tensor:
     """The bool edge maps of uint8 (..., H, W) images, with thresholds 20 and 50 on the L2 norm."""
     pixels = _pixels(images, "images", "(..., H, W)", range(2, 64))
-    return _run(backend, "canny", pixels.reshape(-1, *pixels.shape[-2:])).reshape(pixels.shape)
+    return run_op(backend, "canny", pixels.reshape(-1, *pixels.shape[-2:])).reshape(pixels.shape)
 
 
 def phog_top(clips: Clips, *, backend: BackendName = "auto") -> Tensor:
     """PHOG-TOP (paper 3.1) of aligned clips: float32 (region, plane, 420) a clip."""
     batch = _batch(clips, aligned=True)
-    vectors = phog_vectors(_run(backend, "cell_sums", batch.frames, batch.lengths), batch.lengths)
+    vectors = phog_vectors(run_op(backend, "cell_sums", batch.frames, batch.lengths), batch.lengths)
     return vectors[0] if batch.single else vectors
 
 
@@ -103,7 +103,7 @@ def _pixels(value: Any, name: str, shape: str, dimensions: Sequence[int]) -> Ten
     if value.ndim not in dimensions or 0 in value.shape:
         raise GpuferError(f"expected {name} of shape {shape}, not empty, got {tuple(value.shape)}")
     if isinstance(value, np.ndarray):
-        return torch.from_numpy(np.require(value, requirements="CW"))
+        return torch.from_numpy(np.require(value, requirements=("C", "W")))
     return value.contiguous()
 
 
@@ -116,10 +116,11 @@ def _track(batch: _Batch, points: Any, backend: str) -> Tensor:
     shape = tuple(start.shape)
     if len(shape) < 2 or shape[:-2] not in ((), (clips,)) or shape[-1] != 2 or 0 in shape:
         raise GpuferError(f"expected points of shape (P, 2) or ({clips}, P, 2), got {shape}")
-    return _run(backend, "track", batch.frames, batch.lengths, start.expand(clips, -1, -1))
+    return run_op(backend, "track", batch.frames, batch.lengths, start.expand(clips, -1, -1))
 
 
-def _run(backend: str, op: str, pixels: Tensor, *more: Any) -> Any:
+def run_op(backend: str, op: str, pixels: Tensor, *more: Any) -> Any:
+    """Call one of `Backend`'s methods on tensors that are already checked."""
     name = choose_backend(backend, str(pixels.device))
     arguments = [a.contiguous() if isinstance(a, Tensor) else a for a in (pixels, *more)]
     if name != "numba":

@@ -50,7 +50,7 @@ def between(first: Face, second: Face, time: float, end: float) -> Face:
         end,
         _levels(lerp(first.image.astype(np.float32), second.image, part)),
         lerp(first.quality, second.quality, part),
-        Affine(*(lerp(a, b, part) for a, b in zip(first.view, second.view, strict=True))),
+        first.view.towards(second.view, part),
         mix(first.points, second.points),
         mix(first.mesh, second.mesh),
         (

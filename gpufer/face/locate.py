@@ -24,6 +24,7 @@ _CERTAIN = 10  # a face that is upside down can reach a logit of 7
 _CONTEXT = 1.5  # the mesh expects a box this much larger than the face
 _ANCHORS = {"near": ((16, 2), (8, 6)), "far": ((48, 1),)}  # (cells a side, anchors a cell)
 _MOST_FACES = 6
+_TILED = 600  # pixels; in a smaller frame, a face that the detectors miss is too small to use
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,30 +70,37 @@ def settle(nets: Nets, frame: Frame, box: Affine) -> Mesh | None:
 
 def search(nets: Nets, frame: Frame, last: Affine | None = None) -> Mesh | None:
     """The largest face, or the nearest to the box `last`. Upright faces come before turned ones."""
-    width, height = frame.layout.shown
     doubtful = []
-    for turn in (1, 1j, -1j, -1):
-        whole = similarity(turn * max(width, height), centre(width, height))
-        for model in _ANCHORS:
-            if (crop := _crop(frame, whole, model)) is None:
-                break
-            boxes = [whole @ box for box in _detect(nets, model, crop)]
-            boxes.sort(key=lambda box: abs(box.origin - last.origin) if last else -abs(box.ex))
-            if mesh := next(filter(None, (settle(nets, frame, box) for box in boxes)), None):
-                if mesh.logit > _CERTAIN and abs(cmath.phase(mesh.box.ex / turn)) < math.pi / 4:
-                    return mesh
-                doubtful.append(mesh)
-                break
+    for model, areas in _searches(*frame.layout.shown):
+        boxes = [box for area in areas for box in _detect(nets, model, frame, area)]
+        boxes.sort(key=lambda box: abs(box.origin - last.origin) if last else -abs(box.ex))
+        if mesh := next(filter(None, (settle(nets, frame, box) for box in boxes)), None):
+            if mesh.logit > _CERTAIN and abs(cmath.phase(mesh.box.ex / areas[0].ex)) < math.pi / 4:
+                return mesh
+            doubtful.append(mesh)
     return max(doubtful, key=lambda mesh: mesh.logit, default=None)
+
+
+def _searches(width: int, height: int) -> Iterator[tuple[str, list[Affine]]]:
+    """Each detector on the whole frame in each quarter turn; then, for small faces, on tiles."""
+    longer = max(width, height)
+    for turn in (1, 1j, -1j, -1):
+        for model in _ANCHORS:
+            yield model, [similarity(turn * longer, centre(width, height))]
+    if longer >= _TILED:
+        side = 0.4 * longer
+        xs, ys = (
+            np.linspace(side / 2, size - side / 2, math.ceil(3 * size / longer))
+            for size in (width, height)
+        )
+        yield "far", [similarity(side, complex(x, y)) for x in xs for y in ys]
 
 
 def search_near(nets: Nets, frame: Frame, last: Affine) -> Mesh | None:
     """The face that has moved least from the box `last`, within about its own width."""
-    around = last @ similarity(2)
-    if (crop := _crop(frame, around, "near")) is None:
-        return None
-    box = min(_detect(nets, "near", crop), key=lambda box: abs(box.origin), default=None)
-    return box and settle(nets, frame, around @ box)
+    boxes = _detect(nets, "near", frame, last @ similarity(2))
+    box = min(boxes, key=lambda box: abs(box.origin - last.origin), default=None)
+    return box and settle(nets, frame, box)
 
 
 def _crop(frame: Frame, box: Affine, model: str) -> np.ndarray | None:
@@ -105,8 +113,10 @@ def _crop(frame: Frame, box: Affine, model: str) -> np.ndarray | None:
     return crop if brightest >= 200 else (crop * np.float32(200 / brightest)).astype(np.uint8)
 
 
-def _detect(nets: Nets, model: str, crop: np.ndarray) -> Iterator[Affine]:
-    """The boxes of the faces, within the crop's own box, the surest first."""
+def _detect(nets: Nets, model: str, frame: Frame, area: Affine) -> Iterator[Affine]:
+    """The boxes of the faces within the box `area`, the surest first."""
+    if (crop := _crop(frame, area, model)) is None:
+        return
     coordinates, logits = nets(model, crop)
     likely = np.flatnonzero(logits > 0)
     # Of each: its centre, its size, then key points that start with the eyes.
@@ -117,14 +127,12 @@ def _detect(nets: Nets, model: str, crop: np.ndarray) -> Iterator[Affine]:
         if not weights.any():
             return
         best = found[weights.argmax()]
-        same = abs(found[:, 0] - best[0]) < best[1].real / 2
-        if not weights[same].any():
-            return
+        same = abs(found[:, 0] - best[0]) <= abs(best[1].real) / 2
         middle, size, left, right = map(complex, np.average(found[same], 0, weights[same]))
         weights[same] = 0
         if right != left:
             level = (right - left) / abs(right - left)
-            yield similarity(level * max(size.real, size.imag) * _CONTEXT, middle)
+            yield area @ similarity(level * max(size.real, size.imag) * _CONTEXT, middle)
 
 
 @cache

@@ -31,11 +31,7 @@ _BAND = similarity(1.75, 17j)  # the registration grid, in aligned pixels from b
 _FROM_BAND = _BAND.inverse()
 _HEAD = Affine(3.4j, 4.8 + 0j, 5j)  # the same grid, on end, over the whole head
 _TRACKED = 0.9  # a likeness below this needs the mesh to confirm the face
-# On acted clips, a head was over 0.75 like itself a frame later, and under that like another's.
-_SAME_FACE = 0.75
-_SAME_FACE_LATER = 0.55  # after the face was hidden, in noise, or at a low frame rate
-_SAME_FACE_BLURRED = 0.3  # when it moves faster than this many aligned pixels a second:
-_FAST = 180
+_BOX_GAIN = 0.3  # how far the mesh's box follows the mesh; at 1, its noise feeds back on itself
 _KEY_CHANGE = 0.15  # the summed unlikeness, or
 _KEY_TRAVEL = 24.0  # the aligned pixels moved, after which a key frame comes early
 _HELD_BYTES = 128 << 20  # of luma, in the frames kept for a second look
@@ -113,7 +109,8 @@ def _find(reel: _Reel, nets: Nets, last: Affine | None) -> tuple[Frame, Mesh] | 
         later.appendleft(held.pop())
         mesh = earlier
     reel.take_back(later)
-    return held[-1], mesh
+    # Flow is measured from this frame, so its mesh gets one more pass to converge.
+    return held[-1], locate.fit(nets, held[-1], mesh.box) or mesh
 
 
 class _Track:
@@ -124,9 +121,10 @@ class _Track:
         self._template, self._band = np.zeros((2, bands.BAND_SIZE), np.float32)
         self._pose = eye_pose(five_points(mesh.points))
         self._drift = 0j  # the last step, as a guess at the next
+        self._unrest = 0.03  # the greatest unlikeness of late
         self._hidden = False  # whether a frame since the last sighting showed no face
         self._last = self._sighting(frame, cut_face(frame, self._pose), IDENTITY, 1.0, mesh)
-        self._anchor(mesh)
+        self._anchor(mesh, mesh.box)
 
     def run(self, reel: _Reel) -> Iterator[Sighting]:
         yield self._last
@@ -163,13 +161,13 @@ class _Track:
             if not mesh or not self._is_same_face(frame, pose, likeness):
                 return False
 
-        self._hidden = False
+        self._hidden, self._unrest = False, max(1 - likeness, 0.8 * self._unrest)
         motion = pose @ self._pose.inverse() @ self._last.motion
         self._last = self._sighting(frame, patch, motion, likeness, mesh)
         self._drift = 0j if lost else pose.origin - self._pose.origin
         self._pose = pose
         if mesh:
-            self._anchor(mesh)
+            self._anchor(mesh, self.box.towards(mesh.box, _BOX_GAIN if likeness >= _TRACKED else 1))
         else:
             self._template, self._band = self._band, self._template
             self._change += 1 - likeness
@@ -212,24 +210,24 @@ class _Track:
         )
 
     def _is_same_face(self, frame: Frame, pose: Affine, likeness: float) -> bool:
-        """A head cannot leap, or change its size at once."""
-        seconds = frame.time - self._last.time
-        leap = abs(pose.origin - self._pose.origin) / abs(pose.ex)
+        """A head cannot leap, change its size at once, or suddenly look different.
+
+        On acted clips, unlikeness stayed under 0.15 unless the frames before were restless too.
+        Between different people it was over 0.2.
+        """
+        seconds = frame.time - self._last.time if self._hidden else frame.duration
+        leap = abs(pose.origin - self._pose.origin) / abs(pose.ex)  # in aligned pixels
         growth = abs(math.log(abs(pose.ex / self._pose.ex)))
-        least = _SAME_FACE
-        if abs(self._drift / self._pose.ex) > _FAST * self._last.duration:
-            least = _SAME_FACE_BLURRED
-        elif self._hidden or self._last.likeness < _TRACKED or frame.duration > 0.09:
-            least = _SAME_FACE_LATER
-        return likeness >= least and leap < 30 + 900 * seconds and growth < 0.12 + 2 * seconds
+        allowed = min(max(0.17 + 6 * self._unrest, 0.45 if seconds > 0.06 else 0), 0.7)
+        return 1 - likeness < allowed and leap < 25 + 900 * seconds and growth < 0.12 + 2 * seconds
 
     def _slot(self, time: float) -> int:
         return math.floor((time - self._origin + TICK) / KEY_SECONDS)
 
-    def _anchor(self, mesh: Mesh) -> None:
+    def _anchor(self, mesh: Mesh, box: Affine) -> None:
         """Put the band back on the eyes and nose of a key frame, so that it cannot drift."""
         self._pose = self._key_pose = eye_pose(five_points(mesh.points))
-        self._box_in_face = self._pose.inverse() @ mesh.box
+        self._box_in_face = self._pose.inverse() @ box
         self._key_slot, self._since_key, self._change = self._slot(self._last.time), 0, 0.0
         _sample(self._last.patch, self._pose @ _BAND, self._template)
 

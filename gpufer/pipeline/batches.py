@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpufer.descriptors.backends import load_backend
+from gpufer.descriptors.ops import run_op
 from gpufer.descriptors.vectors import grid
 from gpufer.face.graph import Network
 from gpufer.face.models import MODELS
 
 
 class Lane:
-    """A CUDA stream of its own, so that its copies overlap other lanes' kernels. One thread each."""
+    """One thread's CUDA stream, whose copies overlap other lanes' kernels."""
 
     def __init__(self, device: str) -> None:
         self.device = torch.device(device)
@@ -43,7 +43,7 @@ class Describer:
     """`Engine.describe` for a batch of (clip, edges) requests."""
 
     def __init__(self, device: str, backend: str) -> None:
-        self._lane, self._backend = Lane(device), load_backend(backend)
+        self._lane, self._backend = Lane(device), backend
         self._grid = torch.from_numpy(grid()).to(device)
 
     def __call__(self, requests: Sequence[tuple[np.ndarray, bool]]) -> list[Any]:
@@ -65,9 +65,11 @@ class Describer:
         staged = self._lane.staging(sum(lengths), *clips[0].shape[1:])
         np.concatenate(clips, out=staged.numpy())
         frames = staged.to(self._lane.device, non_blocking=True)
-        results = [self._backend.track(frames, lengths, self._grid.repeat(len(clips), 1, 1))]
+        results = [
+            run_op(self._backend, "track", frames, lengths, self._grid.repeat(len(clips), 1, 1))
+        ]
         if any(edges for _, edges in requests):
-            results.append(self._backend.cell_sums(frames, lengths))
+            results.append(run_op(self._backend, "cell_sums", frames, lengths))
         tracks, *sums = self._lane.fetch(*results)
         return [
             (sums[0][i : i + 1] if edges else None, tracks[end - len(clip) : end])

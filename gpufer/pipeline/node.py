@@ -74,7 +74,7 @@ def run_chunk(task: bytes) -> Tally:
 def _prepare(job: Job, threads: int) -> tuple[Hardware, Path | None]:
     if job.release != release_name():
         raise GpuferError(f"it has gpufer {release_name()}, not {job.release}; install the same")
-    for path in (job.parts, *job.samples):
+    for path in (str(job.parts), *job.samples):
         if not os.path.exists(path):
             raise GpuferError(f"it cannot see {path}; mount the files at the same path everywhere")
     hardware = Hardware.choose(job.device, job.backend, job.workers or threads)

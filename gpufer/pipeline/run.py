@@ -89,7 +89,7 @@ def extract(
     resumes, or adds what is new. `client` is a Dask client, or a scheduler's address.
     """
     began = time.perf_counter()
-    papers = dataset_defaults(dataset) if dataset else {}
+    papers: dict[str, Any] = dataset_defaults(dataset) if dataset else {}
     settings = Settings(
         align,
         fps,

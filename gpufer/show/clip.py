@@ -33,19 +33,19 @@ def clip_figure(path: str) -> Figure:
     sums, tracks = LocalEngine("numba", None).describe(clip)
     peak = apex(tracks)
 
-    figure = Figure((13, 8), layout="constrained")
+    figure = Figure((13, 9), layout="constrained")
     figure.suptitle(
         f"{os.path.basename(os.path.abspath(path))}: {len(clip)} frames from {take.start:.2f} to "
         f"{take.end:.2f} s, coverage {take.coverage:.0%}, quality {take.quality:.2f}",
         parse_math=False,
     )
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1, 1.15))
+    top, bottom = (figure.add_subfigure(cell) for cell in figure.add_gridspec(2, 1))
     source, aligned, flow = top.subplots(1, 3, width_ratios=(2, 1.25, 1.25))
     _draw_source(source, path, take.faces[peak])
     _draw_regions(aligned, clip[peak])
     _draw_flow(flow, clip[0], tracks[0], tracks[peak])
 
-    axes = bottom.subplots(2, 3, height_ratios=(1.7, 1))
+    axes = bottom.subplots(2, 3, height_ratios=(2, 1))
     slices = {
         "xy": (clip[peak], f"XY slice at frame {peak}", "x", "y"),
         "xt": (clip[:, _ROW], f"XT slice at y = {_ROW}", "x", "frame"),

@@ -19,6 +19,9 @@ class Affine(NamedTuple):
             ex * x.real + ey * x.imag, ex * y.real + ey * y.imag, ex * z.real + ey * z.imag + origin
         )
 
+    def towards(self, other: "Affine", part: float) -> "Affine":
+        return Affine(*(a + (b - a) * part for a, b in zip(self, other, strict=True)))
+
     def inverse(self) -> "Affine":
         ex, ey, origin = self
         determinant = ex.real * ey.imag - ex.imag * ey.real

@@ -18,7 +18,7 @@ class Patch:
     from_shown: Affine
 
     def warp(self, view: Affine, width: int, height: int) -> np.ndarray:
-        """The image whose pixel z shows `view(z)` of the frame. Past the patch, its edge repeats."""
+        """The image whose pixel z shows `view(z)` of the frame. The patch's edge repeats."""
         image = np.empty((height, -(-width // 16) * 16), np.uint8)
         imaging.warp(self.pixels, *(self.from_shown @ view), image)
         return image[:, :width]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.cuda import child
-from tests.cuda.pictures import texture
+from tests.pictures import texture
 
 BATCHES = [[1], [16], [33, 1, 2], [10] * 64, [100] * 64, [2000], [20_000] * 4]
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from bench import yardstick
 from gpufer.descriptors import ops, tensor_ops
-from tests.cuda.pictures import noise, spiral, texture
+from tests.pictures import noise, spiral, texture
 
 GPU_BLOCKS = {"runtime.INTERPRETED": False}  # as many items a program as on a GPU
 

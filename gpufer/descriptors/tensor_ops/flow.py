@@ -44,7 +44,7 @@ def _halve(images: Tensor) -> Tensor:
 def _follow(pyramid: list[Tensor], weights: Tensor, frame: Tensor, points: Tensor) -> Tensor:
     """Move (N, 2) points, each from its frame to the next."""
     height, width = pyramid[0].shape[1:]
-    on_image = rules.is_inside(*points.unbind(1), width - 1, height - 1)
+    on_image = rules.is_inside(points[:, 0], points[:, 1], width - 1, height - 1)
     guess = origin = torch.where(on_image[:, None], points, 0)
     for level in reversed(range(LEVELS)):
         images, scale = pyramid[level], 1 << level
@@ -59,7 +59,7 @@ def _follow(pyramid: list[Tensor], weights: Tensor, frame: Tensor, points: Tenso
         wx, wy = ix * weights, iy * weights
         g = _window_sums(wx * ix, wx * iy, wy * iy)
 
-        found = on_image & rules.has_texture(*g, MIN_TEXTURE)
+        found = on_image & rules.has_texture(g[0], g[1], g[2], MIN_TEXTURE)
         at, moving = guess / scale, found.nonzero()[:, 0]
         for _ in range(MAX_STEPS):
             if not len(moving):
@@ -68,7 +68,8 @@ def _follow(pyramid: list[Tensor], weights: Tensor, frame: Tensor, points: Tenso
             h = _window_sums(wx[moving] * change, wy[moving] * change)
             dx, dy = rules.flow_step(*g[:, moving], *h)
             at[moving] += torch.stack((dx, dy), 1)
-            inside = rules.is_inside(*(at[moving] * scale).unbind(1), width - 1, height - 1)
+            x, y = (at[moving] * scale).unbind(1)
+            inside = rules.is_inside(x, y, width - 1, height - 1)
             found[moving] = inside
             moving = moving[inside & (dx * dx + dy * dy >= MIN_STEP**2)]
         guess = torch.where(found[:, None], at * scale, guess)  # a level that fails is skipped

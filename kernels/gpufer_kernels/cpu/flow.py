@@ -260,7 +260,9 @@ def _template(
 
 
 @inline
-def _mismatch(image: ndarray, corner: Any, pitch: int, windows: ndarray, point: int) -> tuple[float32, float32]:
+def _mismatch(
+    image: ndarray, corner: Any, pitch: int, windows: ndarray, point: int
+) -> tuple[float32, float32]:
     """H (Eq. 7) for the window at `corner`."""
     at, fx, fy = corner
     upper = _across(image, at, fx)

@@ -18,34 +18,27 @@ _lerp = inline(rules.lerp)
 def shrink(
     pixels: ndarray, left: int, top: int, side: int, gain: float, offset: float, out: ndarray
 ) -> None:
-    """Fill `out` with `gain * mean + offset` of blocks from (left, top). `side` is a power of 2."""
+    """Fill `out` with the means of blocks from (left, top). `side` is a power of 2.
+
+    Each pixel first becomes `gain * pixel + offset`, so a lossless copy gives the same bits.
+    """
     height, width = out.shape
     sums, halves = np.empty(width * side, int32), np.empty(width * side, int32)
-    scale, shift = float32(gain / (side * side)), float32(offset + 0.5)
+    scale, shift = float32(gain), float32(offset + 0.5)
     for y in range(height):
-        size = width * side
-        row = pixels[top + y * side, left : left + size]
-        if side == 1:
-            _to_levels(row, scale, shift, out[y])
-            continue
+        size, bits, means = width * side, int32(0), out[y]
         sums[:size] = 0
-        for k in range(0, side, 2):
-            upper = pixels[top + y * side + k, left : left + size]
-            lower = pixels[top + y * side + k + 1, left : left + size]
+        for k in range(side):
+            row = pixels[top + y * side + k, left : left + size]
             for x in range(size):
-                sums[x] += int32(upper[x]) + int32(lower[x])
+                sums[x] += _level(row[x], scale, shift)
         while size > width:
-            size //= 2
+            size, bits = size // 2, int32(bits + 2)
             for x in range(size):
                 halves[x] = sums[2 * x] + sums[2 * x + 1]
             sums, halves = halves, sums
-        _to_levels(sums, scale, shift, out[y])
-
-
-@inline
-def _to_levels(values: ndarray, scale: float32, shift: float32, out: ndarray) -> None:
-    for x in range(len(out)):
-        out[x] = _level(values[x], scale, shift)
+        for x in range(width):
+            means[x] = int32(sums[x] + int32(side * side // 2)) >> bits
 
 
 @inline

@@ -61,7 +61,8 @@ def cell_sums(frames: ndarray, lengths: Sequence[int], threads: int = 1) -> ndar
         ballot = Ballot(
             np.empty(rows + 1, uint64),
             np.empty(size, np.uint8),
-            *np.empty((2, size), np.int16),
+            np.empty(size, np.int16),
+            np.empty(size, np.int16),
             np.empty(size, np.uint8),
             np.empty(size, int32),
             np.empty((len(REGIONS), HEIGHT), np.uint16),

@@ -7,13 +7,14 @@ against the array's bounds, so the kernels pad their buffers to whole vectors.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from gpufer_kernels.cpu.vector import Vector, broadcast, shuffle
 
 _I32 = ir.IntType(32)
+
+intrinsic: Any = extending.intrinsic  # its stubs do not know that callers pass no `typer`
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:

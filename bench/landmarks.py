@@ -1,0 +1,74 @@
+"""What key frames cost in accuracy: our five points against a mesh on every frame."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gpufer
+from gpufer.face import locate
+from gpufer.face.align import local_nets
+from gpufer.video.images import read_image, still_frames
+
+
+def measure(data: Path) -> dict[str, Any]:
+    """Errors, jitter and speeds are in percent of the eye distance."""
+    java = sorted(data.glob("java-sed/*.mp4"))
+    clips = [_compare(gpufer.read_frames(path)) for path in java]
+    fastest = sorted(clips, key=lambda clip: clip["speed"].mean())[-10:]
+    return {
+        "java_sed": _summary(clips),
+        "java_sed_ten_fastest_heads": _summary(fastest),
+        "java_sed_shaken": _summary([_compare(_shaken(gpufer.read_frames(p))) for p in java[::12]]),
+        "london_pupil_error": pupil_error(data / "london"),
+    }
+
+
+def pupil_error(folder: Path) -> float:
+    errors = []
+    for path in sorted(folder.glob("*.jpg")):
+        pupils = np.loadtxt(path.with_suffix(".tem"), skiprows=1, max_rows=2)
+        eyes = gpufer.align_faces(np.stack([read_image(str(path), int)] * 2)).eyes[0]
+        errors.append(np.linalg.norm(eyes - pupils, axis=1) / np.linalg.norm(pupils[1] - pupils[0]))
+    return 100 * float(np.mean(errors))
+
+
+def _shaken(frames: np.ndarray) -> np.ndarray:
+    """The whole picture swings by 40 px each way, twice a second."""
+    swings = (40 * np.sin(np.arange(len(frames)) * 4 * np.pi / 30)).astype(int)
+    return np.stack([np.roll(f, (s // 3, s), (0, 1)) for f, s in zip(frames, swings, strict=True)])
+
+
+def _compare(frames: np.ndarray) -> dict[str, np.ndarray]:
+    aligned = gpufer.align_faces(frames)
+    ours = aligned.landmarks @ np.array([1, 1j])
+    every, mesh = [], None
+    for frame in still_frames(frames[np.round(aligned.times * 30).astype(int)], 30):
+        mesh = (mesh and locate.settle(local_nets, frame, mesh.box)) or locate.search(
+            local_nets, frame
+        )
+        every.append(locate.five_points(mesh.points) if mesh else np.full(5, np.nan))
+    theirs = np.array(every)
+    percent = 100 / np.abs(ours[:, 1] - ours[:, 0]).mean()
+    return {
+        "error": np.abs(ours - theirs).mean(1) * percent,
+        "speed": np.abs(np.diff(ours[:, :2].mean(1))) * percent,
+        "jitter": np.abs(np.diff(ours[:, :2], 2, 0)).mean(1) * percent,
+        "mesh_jitter": np.abs(np.diff(theirs[:, :2], 2, 0)).mean(1) * percent,
+        "coverage": np.array([aligned.coverage]),
+    }
+
+
+def _summary(clips: Iterable[dict[str, np.ndarray]]) -> dict[str, float]:
+    clips = list(clips)
+    joined = {name: np.concatenate([clip[name] for clip in clips]) for name in clips[0]}
+    return {
+        "clips": len(clips),
+        "mean_coverage": float(joined["coverage"].mean()),
+        "mean_speed_a_frame": float(joined["speed"].mean()),
+        "mean_error": float(np.nanmean(joined["error"])),
+        "error_99th_percentile": float(np.nanpercentile(joined["error"], 99)),
+        "median_jitter": float(np.median(joined["jitter"])),
+        "median_jitter_of_every_frame_mesh": float(np.nanmedian(joined["mesh_jitter"])),
+    }

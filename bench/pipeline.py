@@ -1,0 +1,93 @@
+"""The whole job beside the peer pipeline, with decoding alone as the floor.
+
+The peer needs an environment of its own: GPUFER_PEER_PYTHON names its interpreter.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import gpufer
+from bench.media import decode, encode, filtered
+from bench.process import alone, gpufer_command, run
+from gpufer.benchmark.timing import time_together
+from gpufer.face.takes import Takes
+from gpufer.pipeline.engine import LocalEngine
+from gpufer.pipeline.rows import describe_take
+from gpufer.settings import Settings
+from gpufer.video.source import open_frames
+
+
+def measure(data: Path) -> dict[str, Any]:
+    java = data / "java-sed"
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        extract = gpufer_command(
+            "extract", "-o", scratch / "f.h5", "--overwrite", "--device", "cpu"
+        )
+        peer = [os.environ["GPUFER_PEER_PYTHON"], str(Path(__file__).with_name("peer_pipeline.py"))]
+        run([*extract, str(java)])
+        whole = time_together(
+            {
+                "command": partial(run, [*extract, str(java)]),
+                "command_on_one_core": partial(run, [*extract, str(java)], cores=1),
+                "python": partial(alone, _extract, java, scratch / "f.h5"),
+                "peer": partial(run, [*peer, str(java)]),
+            },
+            seconds=40,
+            warm_up=False,
+        )
+        one = [*extract, str(java / "01-01-01_01.mp4")]
+        calls = {"help": partial(run, gpufer_command("--help")), "one_clip": partial(run, one)}
+        starts = time_together(calls, seconds=5)
+        first_run = run(one, env={"NUMBA_CACHE_DIR": str(scratch / "empty")})
+        seconds = {name: timing["median_s"] for name, timing in whole.items()}
+        return {
+            "java_sed": whole,
+            "speedup_over_peer": seconds["peer"] / seconds["command"],
+            "all_cores_over_one": seconds["command_on_one_core"] / seconds["command"],
+            "starts": starts | {"one_clip_with_compilation_s": first_run["seconds"]},
+            "ms_a_frame_by_size": _by_size(data, scratch),
+        }
+
+
+def _extract(inputs: Path, output: Path) -> None:
+    gpufer.extract(inputs, output, overwrite=True, device="cpu", progress=False)
+
+
+def _by_size(data: Path, scratch: Path) -> dict[str, Any]:
+    java, ravdess = sorted(data.glob("java-sed/*.mp4"))[::12], sorted(data.glob("ravdess/*/*.mp4"))
+
+    def enlarged(paths: Sequence[Path], size: str) -> list[Path]:
+        names = [scratch / size.replace(":", "x") / path.name for path in paths]
+        frames = (filtered(path, ("scale", size)) for path in paths)
+        return [encode(name, each) for name, each in zip(names, frames, strict=True)]
+
+    sets = {
+        "java_sed": java,
+        "ravdess_720p": ravdess,
+        "ravdess_enlarged_to_1080p": enlarged(ravdess, "1920:1080"),
+        "java_sed_enlarged_to_1080p": enlarged(java[::3], "1440:1080"),
+    }
+    engine, calls = LocalEngine("numba", None), dict[str, Callable[[], Any]]()
+    for name, paths in sets.items():
+        calls[name] = partial(_describe, paths, engine)
+        calls[f"{name} floor"] = partial(lambda paths: [decode(path) for path in paths], paths)
+    times = time_together(calls, seconds=0, least=9)
+    results: dict[str, Any] = {}
+    for name, paths in sets.items():
+        frames = sum(map(decode, paths))
+        job, floor = (1e3 * times[key]["median_s"] / frames for key in (name, f"{name} floor"))
+        results[name] = {"decoding": floor, "beyond_decoding": job - floor}
+        results[name]["over_java_sed"] = (job - floor) / results["java_sed"]["beyond_decoding"]
+    return results
+
+
+def _describe(paths: Sequence[Path], engine: LocalEngine) -> None:
+    """What a worker does."""
+    for path in paths:
+        for take in Takes(open_frames(str(path)), Settings(), engine.nets):
+            describe_take(take, Settings(), engine)

@@ -1,0 +1,57 @@
+"""Timing whole processes, and reading their memory. Linux only."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+def alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a step in a fresh process, so that its memory and its imports are its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_bytes(pid: int | str = "self") -> int:
+    """`ru_maxrss` would carry over from the parent; VmHWM starts afresh."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def gpufer_command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "gpufer", *map(str, arguments)]
+
+
+def run(
+    command: Sequence[str],
+    *,
+    cores: int | None = None,
+    env: Mapping[str, str] | None = None,
+    watch: bool = False,
+) -> dict[str, float]:
+    """Run a command to its end, on the first `cores` cores. `watch` also reads its memory."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    pinned = ["taskset", "-c", ",".join(map(str, allowed)), *command]
+    peaks: dict[int, int] = {}
+    quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    start = time.perf_counter()
+    process = subprocess.Popen(pinned, env={**os.environ, **(env or {})}, **quiet)
+    while watch and process.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):  # one has just ended
+            for each in (process, *psutil.Process(process.pid).children()):
+                peaks[each.pid] = peak_bytes(each.pid)
+        time.sleep(0.05)
+    if process.wait():
+        raise subprocess.CalledProcessError(process.returncode, command)
+    result = {"seconds": time.perf_counter() - start}
+    if watch:
+        result["peak_mb"] = sum(peaks.values()) / 1e6
+        result["worker_peak_mb"] = max(v for pid, v in peaks.items() if pid != process.pid) / 1e6
+    return result

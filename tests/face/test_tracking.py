@@ -1,0 +1,135 @@
+"""Lost faces, extra faces and cuts."""
+
+import numpy as np
+import pytest
+
+import gpufer
+from gpufer.errors import ClipError
+from gpufer.face.align import local_nets
+from tests.faces import face_frames, takes_of
+
+
+def scenery(count):
+    y, x = np.mgrid[:272, :240]
+    return np.stack([120 + 60 * np.sin(x / 11 + t) * np.cos(y / 17) for t in range(count)])
+
+
+def hidden(start, end, length=60, cover=scenery):
+    frames = face_frames(length).copy()
+    frames[start:end] = cover(end - start)
+    return frames
+
+
+def span(take):
+    return round(take.start * 30), round(take.end * 30), len(take.faces)
+
+
+@pytest.mark.parametrize("cover", [scenery, lambda count: 0])
+def test_frames_with_no_face_at_either_end_are_dropped(cover):
+    frames = hidden(0, 11, cover=cover)
+    frames[53:] = cover(7)
+    takes = takes_of(frames)
+    (take,) = takes
+    assert span(take) == (11, 53, 42)
+    assert (take.coverage, takes.partial) == (pytest.approx(0.7), True)
+
+
+def test_a_face_that_appears_in_the_last_frames():
+    (take,) = takes_of(hidden(0, 57))
+    assert span(take) == (57, 60, 3)
+
+
+@pytest.mark.parametrize("lost", [1, 8, 15])
+def test_half_a_second_is_bridged(lost):
+    takes = takes_of(hidden(20, 20 + lost))
+    (take,) = takes
+    assert (span(take), take.coverage, takes.partial) == ((0, 60, 60), 1, False)
+    assert take.quality == pytest.approx(1 - lost / 60, abs=0.03)
+    clean = gpufer.align_faces(face_frames(60)).frames
+    assert np.abs(take.clip().astype(int) - clean).mean((1, 2)).max() < 8
+
+
+def test_after_a_longer_loss_the_longest_stretch_is_used():
+    (take,) = takes_of(hidden(14, 30))
+    assert (span(take), take.coverage) == ((30, 60, 30), pytest.approx(0.5))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda frames: frames[:, :, ::-1],
+        lambda frames: np.roll(frames, 60, 2),
+        lambda frames: frames[:, 45:227, 40:200].repeat(3, 1).repeat(3, 2)[:, :544:2, ::2],
+    ],
+    ids=["another face", "another place", "a closer shot"],
+)
+def test_a_cut_ends_a_stretch(other):
+    frames = face_frames(50).copy()
+    frames[19:] = other(frames[19:])
+    takes = takes_of(frames)
+    assert ([span(take) for take in takes], takes.partial) == ([(19, 50, 31)], True)
+
+
+def test_a_cut_between_real_actors(data):
+    first, second = (gpufer.read_frames(data / f"java-sed/0{n}-01-01_01.mp4") for n in (1, 2))
+    (take,) = takes_of(np.concatenate([first[20:45], second[20:70]]))
+    assert span(take) == (25, 75, 50)
+
+
+@pytest.mark.parametrize("blink_out", [False, True])
+def test_a_larger_face_that_enters_is_ignored(blink_out):
+    frames = np.full((60, 544, 720), 70, np.uint8)
+    frames[:, :272, :240] = hidden(30, 36) if blink_out else face_frames(60)
+    frames[15:, :, 240:] = face_frames(45, "anger", 1).repeat(2, 1).repeat(2, 2)
+    aligned = gpufer.align_faces(frames)
+    assert len(aligned.frames) == 60
+    assert aligned.eyes[..., 0].max() < 240
+
+
+def test_the_largest_face_is_chosen_at_the_start():
+    frames = np.full((3, 544, 720), 70, np.uint8)
+    frames[:, :272, :240] = face_frames(3)
+    frames[:, :, 240:] = face_frames(3).repeat(2, 1).repeat(2, 2)
+    assert gpufer.align_faces(frames).eyes[..., 0].min() > 240
+
+
+def test_a_fast_head_is_followed():
+    swings = (45 * np.sin(np.arange(40) / 2)).astype(int)
+    wide = np.pad(face_frames(40), ((0, 0), (0, 0), (50, 50)), "edge")
+    swung = np.stack([np.roll(frame, swing, 1) for frame, swing in zip(wide, swings, strict=True)])
+    eyes = gpufer.align_faces(swung).eyes[..., 0] - swings[:, None]
+    assert np.abs(eyes - gpufer.align_faces(wide).eyes[..., 0]).max() < 2
+
+
+def test_a_dim_and_noisy_face_is_followed():
+    noise = np.random.default_rng(0).normal(0, 7, face_frames().shape)
+    (take,) = takes_of((face_frames() * 0.2 + 20 + noise).clip(0, 255).astype(np.uint8))
+    assert take.coverage == 1
+
+
+def test_the_mesh_runs_on_key_frames_only():
+    calls = []
+    list(takes_of(face_frames(60), lambda *call: calls.append(call[0]) or local_nets(*call)))
+    assert calls.count("near") == 1
+    assert calls.count("mesh") <= 12
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [
+        (scenery(12).astype(np.uint8), "no face was found"),
+        (np.zeros((5, 1, 1), np.uint8), "no face was found"),
+        (face_frames(1), "only one frame"),
+    ],
+)
+def test_clips_with_nothing_to_describe(frames, cause):
+    with pytest.raises(ClipError, match=cause):
+        gpufer.align_faces(frames)
+
+
+def test_a_model_that_raises_is_not_a_missing_face():
+    def broken(name, crop):
+        raise RuntimeError("the model broke")
+
+    with pytest.raises(RuntimeError, match="the model broke"):
+        list(takes_of(face_frames(), broken))

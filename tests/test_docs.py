@@ -1,0 +1,51 @@
+"""The examples of the README and the docs run, a page at a time, on the demo's corpus."""
+
+import doctest
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.processes import ROOT, command
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs") / "demo"
+    return folder, command("demo", folder)
+
+
+def test_the_demo_ends_in_a_report_and_says_what_it_is(demo):
+    folder, result = demo
+    assert (result.returncode, "32 rows" in result.stdout) == (0, True)
+    assert "synthetic" in result.stdout
+    assert "happiness" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples(page, demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo[0], tmp_path / "demo"))
+    names = {}
+    for kind, text in BLOCK.findall(page.read_text()):
+        if kind == "python":
+            exec(compile(text, str(page), "exec"), names)
+        elif kind == "pycon":
+            example = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
+            assert not doctest.DocTestRunner().run(example, clear_globs=False).failed
+            names = example.globs
+        else:
+            for line in re.findall(r"^\$ gpufer (.*)", text, re.MULTILINE):
+                result = command(*shlex.split(line, comments=True))
+                assert result.returncode == 0, f"gpufer {line}: {result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
