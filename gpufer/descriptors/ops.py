@@ -4,7 +4,7 @@
 lengths. Results are tensors on the input's device.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -20,6 +20,8 @@ from gpufer_kernels.constants import HEIGHT, WIDTH
 
 Pixels: TypeAlias = np.ndarray | Tensor
 Clips: TypeAlias = Pixels | Sequence[Pixels]
+
+_CPU_GROUP_BYTES = 16 << 20
 
 
 def sobel(images: Pixels, *, backend: BackendName = "auto") -> tuple[Tensor, Tensor]:
@@ -38,7 +40,8 @@ def canny(images: Pixels, *, backend: BackendName = "auto") -> Tensor:
 def phog_top(clips: Clips, *, backend: BackendName = "auto") -> Tensor:
     """PHOG-TOP (paper 3.1) of aligned clips: float32 (region, plane, 420) a clip."""
     batch = _batch(clips, aligned=True)
-    vectors = phog_vectors(run_op(backend, "cell_sums", batch.frames, batch.lengths), batch.lengths)
+    sums = [run_op(backend, "cell_sums", frames, batch.lengths[i]) for i, frames in batch.groups()]
+    vectors = phog_vectors(_joined(sums), batch.lengths)
     return vectors[0] if batch.single else vectors
 
 
@@ -68,9 +71,30 @@ def grid_flow(clips: Clips, *, backend: BackendName = "auto") -> Tensor:
 
 @dataclass(frozen=True)
 class _Batch:
-    frames: Tensor  # (sum of lengths, H, W)
+    pieces: list[Tensor]  # each (frames, H, W): the clips of a list, or all clips end to end
     lengths: list[int]
     single: bool
+
+    def groups(self) -> Iterator[tuple[slice, Tensor]]:
+        """Which clips go into each call of a back end, and their frames laid end to end.
+
+        A GPU takes all in one call. On a CPU, one large copy would take as long as the kernels.
+        """
+        if len(self.pieces) == 1:
+            yield slice(None), self.pieces[0]
+            return
+        first = size = 0
+        for end, piece in enumerate(self.pieces, 1):
+            size += piece.nbytes
+            if end == len(self.pieces) or (
+                piece.is_cpu and size + self.pieces[end].nbytes > _CPU_GROUP_BYTES
+            ):
+                yield slice(first, end), _joined(self.pieces[first:end])
+                first, size = end, 0
+
+
+def _joined(tensors: list[Tensor]) -> Tensor:
+    return torch.cat(tensors) if len(tensors) > 1 else tensors[0]
 
 
 def _batch(clips: Clips, *, aligned: bool) -> _Batch:
@@ -80,14 +104,13 @@ def _batch(clips: Clips, *, aligned: bool) -> _Batch:
         if len(kinds) != 1:
             found = ", ".join(sorted(kinds)) or "an empty list"
             raise GpuferError(f"expected clips of one frame size on one device, got {found}")
-        frames = torch.cat(each) if len(each) > 1 else each[0]
-        batch = _Batch(frames, [len(clip) for clip in each], single=False)
+        batch = _Batch(each, [len(clip) for clip in each], single=False)
     else:
         pixels = _pixels(clips, "clips", "(T, H, W) or (B, T, H, W)", (3, 4))
         single = pixels.ndim == 3
         lengths = [pixels.shape[-3]] * (1 if single else len(pixels))
-        batch = _Batch(pixels.flatten(0, -3), lengths, single)
-    if aligned and (size := tuple(batch.frames.shape[1:])) != (HEIGHT, WIDTH):
+        batch = _Batch([pixels.flatten(0, -3)], lengths, single)
+    if aligned and (size := tuple(batch.pieces[0].shape[1:])) != (HEIGHT, WIDTH):
         raise GpuferError(
             f"expected aligned frames of shape {(HEIGHT, WIDTH)}, got {size}: "
             "use gpufer.align_faces(...).frames"
@@ -108,15 +131,21 @@ def _pixels(value: Any, name: str, shape: str, dimensions: Sequence[int]) -> Ten
 
 
 def _track(batch: _Batch, points: Any, backend: str) -> Tensor:
-    points = grid(*batch.frames.shape[1:]) if points is None else points
+    points = grid(*batch.pieces[0].shape[1:]) if points is None else points
     if isinstance(points, np.ndarray):
         points = points.copy()  # torch takes no negative strides
-    start = torch.as_tensor(points, dtype=torch.float32, device=batch.frames.device).detach()
+    start = torch.as_tensor(points, dtype=torch.float32, device=batch.pieces[0].device).detach()
     clips = len(batch.lengths)
     shape = tuple(start.shape)
     if len(shape) < 2 or shape[:-2] not in ((), (clips,)) or shape[-1] != 2 or 0 in shape:
         raise GpuferError(f"expected points of shape (P, 2) or ({clips}, P, 2), got {shape}")
-    return run_op(backend, "track", batch.frames, batch.lengths, start.expand(clips, -1, -1))
+    start = start.expand(clips, -1, -1)
+    return _joined(
+        [
+            run_op(backend, "track", frames, batch.lengths[i], start[i])
+            for i, frames in batch.groups()
+        ]
+    )
 
 
 def run_op(backend: str, op: str, pixels: Tensor, *more: Any) -> Any:

@@ -49,6 +49,18 @@ def test_the_same_bits_alone_and_in_a_mixed_batch(ops):
         assert np.array_equal(op(np.stack([clips[2]] * 2))[1], op(clips[2]))
 
 
+def test_a_long_list_gives_the_same_bits_in_groups(monkeypatch):
+    clips = [aligned_clip(length)[::-1] for length in (2, 3, 9, 4, 1, 2)]
+    points = yardstick.grid() + np.arange(6, dtype=np.float32)[:, None, None]
+
+    def results():
+        return gpufer.phog_top(clips), gpufer.grid_flow(clips), *gpufer.track_points(clips, points)
+
+    whole = results()
+    monkeypatch.setattr("gpufer.descriptors.ops._CPU_GROUP_BYTES", 5 * 240 * 160)
+    assert all(map(np.array_equal, results(), whole))
+
+
 def test_every_back_end_gives_the_same_bits(ops):
     assert np.array_equal(ops.phog_top(aligned_clip(5)), gpufer.phog_top(aligned_clip(5)))
 
