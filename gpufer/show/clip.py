@@ -39,7 +39,7 @@ def clip_figure(path: str) -> Figure:
         f"{take.end:.2f} s, coverage {take.coverage:.0%}, quality {take.quality:.2f}",
         parse_math=False,
     )
-    top, bottom = (figure.add_subfigure(cell) for cell in figure.add_gridspec(2, 1))
+    top, bottom = np.ravel(figure.subfigures(2, 1))  # type: ignore[arg-type]
     source, aligned, flow = top.subplots(1, 3, width_ratios=(2, 1.25, 1.25))
     _draw_source(source, path, take.faces[peak])
     _draw_regions(aligned, clip[peak])

@@ -101,8 +101,8 @@ def moments(frames: ndarray, top: int, bottom: int, left: int, right: int) -> tu
             for x in range(len(row)):
                 row_total = int32(row_total + row[x])
                 row_squares = int32(row_squares + int32(row[x]) * int32(row[x]))
-            total += row_total
-            squares += row_squares
+            total += int(row_total)
+            squares += int(row_squares)
     count = len(frames) * (bottom - top) * (right - left)
     mean = total / count
     return mean, np.sqrt(max(squares / count - mean * mean, 0.0))

@@ -12,13 +12,15 @@ import platformdirs
 
 T = TypeVar("T")
 
+_numba: Any = numba  # its stubs lack its settings and some of its options
+
 
 def _cache_folder() -> str:
     # Numba checks only a kernel's own file, and would miss a change to a rule or a constant.
     package = Path(__file__).parents[1]
     sources = sorted([*package.glob("*.py"), *package.glob("cpu/*.py")])
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("gpufer")
+    root = _numba.config.CACHE_DIR or platformdirs.user_cache_dir("gpufer")
     return str(Path(root, "kernels", digest[:16]))
 
 
@@ -27,16 +29,16 @@ _CACHE = _cache_folder()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    others, _numba.config.CACHE_DIR = _numba.config.CACHE_DIR, _CACHE
     try:
         return numba.njit(function, cache=True, nogil=True, error_model="numpy")
     finally:
-        numba.config.CACHE_DIR = others
+        _numba.config.CACHE_DIR = others
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(
+    return _numba.njit(
         function,
         forceinline=True,
         error_model="numpy",

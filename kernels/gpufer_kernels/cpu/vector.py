@@ -102,7 +102,8 @@ for _function, _name in {
 for _function, _name in {operator.lt: "<", operator.gt: ">", operator.ge: ">="}.items():
     _define(_function, _comparison(_name), compares=True)
 
-for _unary, _name in {operator.invert: "not_", operator.neg: "neg"}.items():
+_UNARY: dict[Any, str] = {operator.invert: "not_", operator.neg: "neg"}
+for _unary, _name in _UNARY.items():
     type_callable(_unary)(lambda context: lambda value: _vector_of(value))
     lower_builtin(_unary, Vector)(
         lambda context, builder, signature, arguments, name=_name: getattr(builder, name)(
