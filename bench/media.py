@@ -42,11 +42,11 @@ def encode(
     with av.open(f"file:{path}", "w", container_options=muxing) as out:
         chosen = (_X264 if codec == "libx264" else {}) | (options or {})
         stream: Any = out.add_stream(codec, rate, chosen)
-        stream.height, stream.width = first.height, first.width
-        stream.pix_fmt, stream.codec_context.time_base = pixels, unit
-        stream.codec_context.color_range = levels
+        stream.cctx.height, stream.cctx.width = first.height, first.width
+        stream.cctx.pix_fmt, stream.cctx.time_base = pixels, unit
+        stream.cctx.color_range = levels
         if codec != "libx264":
-            stream.bit_rate = 4_000_000
+            stream.cctx.bit_rate = 4_000_000
         if prepare:
             prepare(stream)
         for index, image in enumerate(chain([first], images)):
@@ -68,7 +68,7 @@ def _as_frame(image: np.ndarray | av.VideoFrame) -> av.VideoFrame:
 def decode(path: Path) -> int:
     """Count the frames on one thread, with no conversion: the floor for any pipeline."""
     with av.open(path) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].cctx.thread_count = 1
         return sum(1 for _ in container.decode(video=0))
 
 
@@ -97,7 +97,7 @@ def write_copies(source: Path, folder: Path) -> dict[str, Path]:
     """Copies of a clip of about 30 fps, by kind. Videos are H.264 at CRF 18."""
 
     def copy(name: str, *filters: tuple[str, str], **how: Any) -> tuple[str, Path]:
-        times = [frame.time for frame in filtered(source, *filters)]
+        times = [frame.time or 0 for frame in filtered(source, *filters)]
         return name, encode(folder / f"{name}.mp4", filtered(source, *filters), times=times, **how)
 
     return dict(

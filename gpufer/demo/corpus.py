@@ -45,7 +45,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray]) -> None:
     staged = path.with_name(f".{path.name}")
     with staged.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", 30, {"crf": "18", "preset": "veryfast"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.cctx.width, stream.cctx.height = WIDTH, HEIGHT
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
         container.mux(stream.encode())

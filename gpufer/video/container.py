@@ -40,7 +40,7 @@ class Container:
                 raise ClipError("the file is empty")
             options = {"protocol_whitelist": "none"}
             self._file = self._call(
-                lambda: av.open(file, "r", container_options=options, metadata_errors="replace"),
+                lambda: av.open(file, "r", container_options=options),
                 "not a video, or a damaged one",
             )
             stack.enter_context(self._file)
@@ -87,14 +87,14 @@ class Container:
         if not videos:
             sound = ", only audio" if self._file.streams.audio else ""
             raise ClipError(f"the file has no video stream{sound}")
-        videos = [s for s in videos if s.codec_context is not None]
+        videos = [s for s in videos if s.cctx is not None]
         if not videos:
             raise ClipError("FFmpeg has no decoder for this video's codec")
-        stream = max(videos, key=lambda s: (s.frames != 1, s.width * s.height))
-        check_size(stream.width, stream.height)
-        stream.thread_count = 1  # clips run in parallel, and the log is read on this thread
-        codecs = {s.codec_context.name for s in self._file.streams if s.codec_context is not None}
-        self._others = codecs - {stream.codec_context.name}
+        stream = max(videos, key=lambda s: (s.frames != 1, s.cctx.width * s.cctx.height))
+        check_size(stream.cctx.width, stream.cctx.height)
+        stream.cctx.thread_count = 1  # clips run in parallel, and the log is read on this thread
+        codecs = {s.cctx.name for s in self._file.streams if s.cctx is not None}
+        self._others = codecs - {stream.cctx.name}
         return stream
 
     def _call(self, step: Callable[[], T], fault: str = "the video is damaged") -> T:

@@ -139,7 +139,7 @@ def _layout(
     else:
         black, white = 16 << bits - 8, 235 << bits - 8
     resized = first and (frame.width, frame.height) != (first.width, first.height)
-    aspect = (stream.codec_context if resized else stream).sample_aspect_ratio
+    aspect = (stream.cctx if resized else stream).sample_aspect_ratio
     return make_layout(
         frame.width,
         frame.height,

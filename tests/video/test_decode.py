@@ -62,7 +62,7 @@ def test_rotation_and_mirror_tags(tmp_path, turns, mirror):
 
 def test_non_square_pixels_are_stretched_before_they_are_turned(tmp_path):
     def tag(stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.cctx.sample_aspect_ratio = Fraction(2)
         stream.set_display_rotation(90)
 
     path = encode(tmp_path / "a.mp4", ramps(width=32), prepare=tag)
@@ -146,7 +146,7 @@ def test_a_change_of_size_and_a_restart_of_the_clock(tmp_path):
 def test_cover_art_that_comes_first_is_not_the_video(tmp_path):
     def cover(out):
         stream = out.add_stream("png")
-        stream.width, stream.height, stream.pix_fmt = 200, 200, "rgb24"
+        stream.cctx.width, stream.cctx.height, stream.cctx.pix_fmt = 200, 200, "rgb24"
         stream.disposition = av.stream.Disposition.attached_pic.value
         picture = io.BytesIO()
         Image.new("RGB", (200, 200)).save(picture, "png")
@@ -155,6 +155,18 @@ def test_cover_art_that_comes_first_is_not_the_video(tmp_path):
         return lambda: out.mux(packet)
 
     path = remux(tmp_path / "b.mp4", [encode(tmp_path / "a.mp4", ramps())], cover)
+    assert_near(gpufer.read_frames(path), ramps())
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_tags_that_are_not_utf_8(tmp_path, suffix):
+    def tag(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = "caf?-title"
+
+    path = encode(tmp_path / f"a.{suffix}", ramps(), prepare=tag)
+    content = path.read_bytes()
+    assert b"caf?" in content
+    path.write_bytes(content.replace(b"caf?", "café".encode("latin-1")))
     assert_near(gpufer.read_frames(path), ramps())
 
 
