@@ -7,9 +7,20 @@ from numpy import float32, int32, ndarray, uint8, uint16
 
 from gpufer_kernels import rules
 from gpufer_kernels.cpu.jit import inline, kernel
-from gpufer_kernels.cpu.simd import clamp, convert, gather_pairs, load, store
+from gpufer_kernels.cpu.simd import (
+    clamp,
+    convert,
+    copy,
+    evens,
+    gather_pairs,
+    load,
+    prefetch,
+    splat,
+    store,
+)
 
 _RAMP = np.arange(16, dtype=float32)
+_ROWS_AHEAD = 8  # a large frame has left the cache, and the processor does not foresee its rows
 
 _lerp = inline(rules.lerp)
 
@@ -23,22 +34,34 @@ def shrink(
     Each pixel first becomes `gain * pixel + offset`, so a lossless copy gives the same bits.
     """
     height, width = out.shape
-    sums, halves = np.empty(width * side, int32), np.empty(width * side, int32)
+    columns, pitch = width * side, pixels.shape[1]
+    sums, means = np.zeros(columns + 64, int32), np.empty(width + 32, uint8)
     scale, shift = float32(gain), float32(offset + 0.5)
     for y in range(height):
-        size, bits, means = width * side, int32(0), out[y]
-        sums[:size] = 0
-        for k in range(side):
-            row = pixels[top + y * side + k, left : left + size]
-            for x in range(size):
-                sums[x] += _level(row[x], scale, shift)
+        first = top + y * side
+        if columns >= 32:
+            for step in range(0, columns, 32):
+                x = min(step, columns - 32)
+                total = splat(int32(0), 32)
+                for row in range(first, first + side):
+                    at = row * pitch + left + x
+                    prefetch(pixels, at + _ROWS_AHEAD * pitch)
+                    values = convert(load(pixels, at, 32), float32)
+                    total += convert(clamp(values * scale + shift, 0, 255), int32)
+                store(sums, x, total)
+        else:
+            for x in range(columns):
+                sums[x] = 0
+                for row in range(first, first + side):
+                    sums[x] += _level(pixels[row, left + x], scale, shift)
+        size, bits = columns, 0
         while size > width:
-            size, bits = size // 2, int32(bits + 2)
-            for x in range(size):
-                halves[x] = sums[2 * x] + sums[2 * x + 1]
-            sums, halves = halves, sums
-        for x in range(width):
-            means[x] = int32(sums[x] + int32(side * side // 2)) >> bits
+            size, bits = size // 2, bits + 2
+            for x in range(0, size, 16):
+                store(sums, x, evens(load(sums, 2 * x, 32) + load(sums, 2 * x + 1, 32)))
+        for x in range(0, width, 32):
+            store(means, x, convert((load(sums, x, 32) + side * side // 2) >> bits, uint8))
+        copy(out, y * width, means, 0, width)
 
 
 @inline

@@ -56,6 +56,19 @@ def store(typer: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typer: Any, array: Any, index: Any) -> Any:
+    """Ask for an element's cache line. An index past the array's end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # a read of data, to keep
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def copy(typer: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
     """Copy `count` bytes."""
 
