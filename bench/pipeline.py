@@ -18,7 +18,7 @@ from gpufer.face.takes import Takes
 from gpufer.pipeline.engine import LocalEngine
 from gpufer.pipeline.rows import describe_take
 from gpufer.settings import Settings
-from gpufer.video.source import open_frames
+from gpufer.video.source import WHOLE, open_frames
 
 
 def measure(data: Path) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def measure(data: Path) -> dict[str, Any]:
                 "python": partial(alone, _extract, java, scratch / "f.h5"),
                 "peer": partial(run, [*peer, str(java)]),
             },
-            seconds=40,
+            seconds=80,
             warm_up=False,
         )
         one = [*extract, str(java / "01-01-01_01.mp4")]
@@ -89,5 +89,5 @@ def _by_size(data: Path, scratch: Path) -> dict[str, Any]:
 def _describe(paths: Sequence[Path], engine: LocalEngine) -> None:
     """What a worker does."""
     for path in paths:
-        for take in Takes(open_frames(str(path)), Settings(), engine.nets):
+        for take in Takes(open_frames(str(path), WHOLE, Settings()), Settings(), engine.nets):
             describe_take(take, Settings(), engine)

@@ -13,7 +13,7 @@ from gpufer.face.nets import LiteNets
 from gpufer.face.takes import Takes
 from gpufer.settings import Settings
 from gpufer.video.images import still_frames
-from gpufer.video.source import WHOLE, check_length, open_frames
+from gpufer.video.source import WHOLE, open_frames
 
 _local = threading.local()  # an interpreter serves one thread
 
@@ -49,8 +49,7 @@ def align_faces(
     settings = Settings(fps=fps, source_fps=source_fps)
     points = None if landmarks is None else _points(landmarks)
     if isinstance(source, str | os.PathLike):
-        check_length(os.fspath(source), WHOLE, settings)
-        frames = open_frames(os.fspath(source), WHOLE, settings.source_fps)
+        frames = open_frames(os.fspath(source), WHOLE, settings)
     else:
         frames = still_frames(_images(source), settings.source_fps)
     (take,) = Takes(frames, settings, local_nets, points)

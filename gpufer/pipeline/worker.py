@@ -24,7 +24,7 @@ from gpufer.pipeline.tally import Tally
 from gpufer.records import Clip
 from gpufer.settings import Settings
 from gpufer.video.frame import Frame
-from gpufer.video.source import WHOLE, check_length, open_frames
+from gpufer.video.source import WHOLE, open_frames
 from gpufer_kernels.constants import HEIGHT, WIDTH
 
 _PULSE_SECONDS = 0.25
@@ -48,9 +48,9 @@ class _Job:
             self._send("")
 
     def _describe(self, clip: Clip, settings: Settings) -> None:
-        segment = clip.segment or WHOLE
-        check_length(clip.source, segment, settings, lambda size: self._pulse(0))
-        frames = self._counted(open_frames(clip.source, segment, settings.source_fps, self._pulse))
+        frames = self._counted(
+            open_frames(clip.source, clip.segment or WHOLE, settings, self._pulse)
+        )
         with closing(_ahead(frames) if self._read_ahead else frames) as frames:  # type: ignore[type-var]
             takes = Takes(frames, settings, self._engine.nets)
             for take in takes:

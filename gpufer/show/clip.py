@@ -17,7 +17,7 @@ from gpufer.records import Segment
 from gpufer.settings import Settings
 from gpufer.video.frame import TICK
 from gpufer.video.patch import shown
-from gpufer.video.source import WHOLE, check_length, open_frames
+from gpufer.video.source import WHOLE, open_frames
 from gpufer_kernels import cpu
 from gpufer_kernels.constants import BINS, PLANES, REGIONS
 
@@ -27,8 +27,7 @@ _ROW, _COLUMN = 200, 80  # of the XT and YT slices: across the mouth, and down t
 
 
 def clip_figure(path: str) -> Figure:
-    check_length(path, WHOLE, Settings())
-    (take,) = Takes(open_frames(path), Settings(), local_nets)
+    (take,) = Takes(open_frames(path, WHOLE, Settings()), Settings(), local_nets)
     clip = take.clip()
     sums, tracks = LocalEngine("numba", None).describe(clip)
     peak = apex(tracks)

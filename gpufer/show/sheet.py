@@ -52,7 +52,7 @@ def sheet_figure(path: Path, count: int) -> Figure:
 
 def _strip(source: str, segment: Segment, settings: Settings) -> np.ndarray:
     whole = replace(settings, window=None, hop=None, head_motion="remove")
-    (take,) = Takes(open_frames(source, segment, settings.source_fps), whole, local_nets)
+    (take,) = Takes(open_frames(source, segment, settings), whole, local_nets)
     picks = np.linspace(0, len(take.faces) - 1, _FRAMES).round().astype(int)
     least_sure = np.argmin([face.quality for face in take.faces])
     picks[np.abs(picks - least_sure).argmin()] = least_sure

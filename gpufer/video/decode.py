@@ -1,9 +1,8 @@
 """A video file as a stream of `Frame`s."""
 
-import math
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, groupby, islice
 
@@ -24,9 +23,15 @@ _SEEK_MARGIN = 2.0  # seconds; seeks are approximate, and nearer starts are not 
 Timed = tuple[float, float, av.VideoFrame]  # time, duration, frame
 
 
-def video_frames(path: str, segment: Segment, pulse: Pulse) -> Iterator[Frame]:
-    """Decode a segment, and perhaps some frames before its `start` and after its `end`."""
+def video_frames(
+    path: str, segment: Segment, pulse: Pulse, check: Callable[[float | None], object]
+) -> Iterator[Frame]:
+    """Decode a segment, and perhaps some frames before its `start` and after its `end`.
+
+    `check` is first told how many seconds the header claims.
+    """
     with Container(path, pulse) as container:
+        check(container.stated_seconds)
         frames = container.frames()
         if (first := next(frames, None)) is None:
             return
@@ -54,9 +59,7 @@ def video_frames(path: str, segment: Segment, pulse: Pulse) -> Iterator[Frame]:
 def exceeds(path: str, pulse: Pulse, *, frames: float, seconds: float) -> bool:
     """Whether a video has more frames, or lasts longer, than given. Nothing is decoded."""
     with Container(path, pulse) as container:
-        stream, stated = container.stream, container.stated_seconds
-        if frames == math.inf and stated and stated <= seconds:
-            return False
+        stream = container.stream
         stamps = (packet.dts for packet in container.packets() if packet.size)
         first = None
         for count, stamp in enumerate(stamps, 1):  # a header that says "too long" may be wrong

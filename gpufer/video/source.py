@@ -26,19 +26,26 @@ def read_frames(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def open_frames(
-    path: str, segment: Segment = WHOLE, source_fps: float = 30, pulse: Pulse = int
+    path: str, segment: Segment = WHOLE, settings: Settings | None = None, pulse: Pulse = int
 ) -> Iterator[Frame]:
-    """Stream at least one frame. `source_fps` is the rate of a folder."""
+    """Stream at least one frame. With `settings`, a clip too long for its row is refused first."""
+
+    def check(stated_seconds: float | None) -> None:
+        if settings and _is_too_long(path, segment, settings, stated_seconds, lambda _: pulse(0)):
+            raise ClipError(TOO_LONG)
+
     start = (segment.start or 0) - TICK / 2
     end = math.inf if segment.end is None else segment.end - TICK / 2
     if os.path.isdir(path):
-        files = frame_files(path, segment)
+        check(None)
+        files, source_fps = frame_files(path, segment), (settings or Settings()).source_fps
         before = frame_files(path).index(files[0]) if segment.start_frame is not None else 0
         early = math.ceil(start * source_fps) if start > 0 else 0
         images = (read_image(file, pulse) for file in files[early:])
         frames = still_frames(images, source_fps, before + early)
     else:
-        frames = dropwhile(lambda frame: frame.time < start, video_frames(path, segment, pulse))
+        frames = video_frames(path, segment, pulse, check)
+        frames = dropwhile(lambda frame: frame.time < start, frames)
     frames = takewhile(lambda frame: frame.time < end, frames)
     if (first := next(frames, None)) is None:
         raise ClipError(
@@ -48,23 +55,24 @@ def open_frames(
     yield from frames
 
 
-def check_length(path: str, segment: Segment, settings: Settings, pulse: Pulse = int) -> None:
-    """Refuse a clip that is too long for one row, before any of it is decoded."""
+def _is_too_long(
+    path: str, segment: Segment, settings: Settings, stated_seconds: float | None, pulse: Pulse
+) -> bool:
+    """Whether that can be told without decoding. If not, the row itself will tell."""
     if settings.window:
-        return
+        return False
     frames, seconds = float(MAX_ROW_FRAMES), math.inf
     if settings.fps != "native":  # a rate within 1% is not resampled
         frames, seconds = math.inf, MAX_ROW_FRAMES / settings.fps * 1.01
     start = segment.start or 0
     if os.path.isdir(path):
         lasts = min(len(frame_files(path, segment)) / settings.source_fps, segment.end or math.inf)
-        too_long = lasts - start > min(seconds, (frames + 0.5) / settings.source_fps)
-    elif segment == WHOLE or (seconds < (segment.end or math.inf) - start and _is_timed(segment)):
-        too_long = exceeds(path, pulse, frames=frames, seconds=start + seconds)
-    else:
-        return  # the row itself will tell
-    if too_long:
-        raise ClipError(TOO_LONG)
+        return lasts - start > min(seconds, (frames + 0.5) / settings.source_fps)
+    if frames == math.inf and stated_seconds and stated_seconds <= start + seconds:
+        return False
+    if segment == WHOLE or (seconds < (segment.end or math.inf) - start and _is_timed(segment)):
+        return exceeds(path, pulse, frames=frames, seconds=start + seconds)
+    return False
 
 
 def _is_timed(segment: Segment) -> bool:

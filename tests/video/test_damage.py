@@ -12,7 +12,7 @@ from bench.media import encode, save_frames
 from gpufer.errors import ClipError
 from gpufer.records import Segment
 from gpufer.settings import Settings
-from gpufer.video.source import WHOLE, check_length
+from gpufer.video.source import WHOLE, open_frames
 from tests.faces import face_frames
 
 FAST_START = {"muxing": {"movflags": "faststart"}}
@@ -89,7 +89,7 @@ def test_a_clip_too_long_for_a_row_is_refused_without_decoding(tmp_path):
     path = str(encode(tmp_path / "a.mp4", np.zeros((700, 16, 16), np.uint8), fps=1))
     for segment in (WHOLE, Segment(5, None)):
         with pytest.raises(ClipError, match="--window"):
-            check_length(path, segment, Settings())
-    check_length(path, Segment(100, None), Settings())
-    check_length(path, WHOLE, Settings(window=2))
-    check_length(path, WHOLE, Settings(fps="native"))
+            next(open_frames(path, segment, Settings()))
+    next(open_frames(path, Segment(100, None), Settings()))
+    next(open_frames(path, WHOLE, Settings(window=2)))
+    next(open_frames(path, WHOLE, Settings(fps="native")))

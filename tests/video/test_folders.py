@@ -5,6 +5,7 @@ from PIL import Image
 import gpufer
 from bench.media import save_frames
 from gpufer.records import Segment
+from gpufer.settings import Settings
 from gpufer.video.source import open_frames
 from tests.video.test_decode import assert_near, ramps
 
@@ -36,6 +37,10 @@ def test_a_damaged_frame_is_named(tmp_path):
 
 @pytest.mark.parametrize("segment", [Segment(0.2, 0.5), Segment(start_frame=3, end_frame=5)])
 def test_segments_of_a_folder_keep_its_clock(tmp_path, segment):
-    frames = list(open_frames(str(save_frames(tmp_path / "clip", ramps(12))), segment, 10))
+    frames = list(
+        open_frames(
+            str(save_frames(tmp_path / "clip", ramps(12))), segment, Settings(source_fps=10)
+        )
+    )
     assert [frame.time for frame in frames] == pytest.approx([0.2, 0.3, 0.4])
     assert np.array_equal([frame.pixels for frame in frames], ramps(12)[2:5])
