@@ -5,6 +5,7 @@ The peer needs an environment of its own: GPUFER_PEER_PYTHON names its interpret
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,11 +34,13 @@ def measure(data: Path) -> dict[str, Any]:
         whole = time_together(
             {
                 "command": partial(run, [*extract, str(java)]),
-                "command_on_one_core": partial(run, [*extract, str(java)], cores=1),
+                "command_on_one_core": partial(run, [*extract, str(java)], core=0),
+                "a_command_on_each_core": partial(_side_by_side, java, scratch),
                 "python": partial(alone, _extract, java, scratch / "f.h5"),
                 "peer": partial(run, [*peer, str(java)]),
             },
-            seconds=80,
+            seconds=0,
+            least=5,
             warm_up=False,
         )
         one = [*extract, str(java / "01-01-01_01.mp4")]
@@ -49,9 +52,26 @@ def measure(data: Path) -> dict[str, Any]:
             "java_sed": whole,
             "speedup_over_peer": seconds["peer"] / seconds["command"],
             "all_cores_over_one": seconds["command_on_one_core"] / seconds["command"],
+            "side_by_side_over_one": len(os.sched_getaffinity(0))
+            * seconds["command_on_one_core"]
+            / seconds["a_command_on_each_core"],
             "starts": starts | {"one_clip_with_compilation_s": first_run["seconds"]},
             "ms_a_frame_by_size": _by_size(data, scratch),
         }
+
+
+def _side_by_side(inputs: Path, scratch: Path) -> None:
+    """Runs that share nothing: what the machine's cores give when all are busy."""
+
+    def on(core: int) -> None:
+        output = scratch / f"{core}.h5"
+        run(
+            gpufer_command("extract", inputs, "-o", output, "--overwrite", "--device=cpu"),
+            core=core,
+        )
+
+    with ThreadPoolExecutor(cores := len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(on, range(cores)))
 
 
 def _extract(inputs: Path, output: Path) -> None:

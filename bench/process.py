@@ -32,17 +32,17 @@ def gpufer_command(*arguments: object) -> list[str]:
 def run(
     command: Sequence[str],
     *,
-    cores: int | None = None,
+    core: int | None = None,
     env: Mapping[str, str] | None = None,
     watch: bool = False,
 ) -> dict[str, float]:
-    """Run a command to its end, on the first `cores` cores. `watch` also reads its memory."""
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
-    pinned = ["taskset", "-c", ",".join(map(str, allowed)), *command]
+    """Run a command to its end, on one core or on all. `watch` also reads its memory."""
+    if core is not None:
+        command = ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[core]), *command]
     peaks: dict[int, int] = {}
     quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     start = time.perf_counter()
-    process = subprocess.Popen(pinned, env={**os.environ, **(env or {})}, **quiet)
+    process = subprocess.Popen(command, env={**os.environ, **(env or {})}, **quiet)
     while watch and process.poll() is None:
         with suppress(psutil.Error, OSError, IndexError):  # one has just ended
             for each in (process, *psutil.Process(process.pid).children()):

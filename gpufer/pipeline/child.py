@@ -4,12 +4,14 @@ They start through `subprocess`, so a user's script needs no main guard, and a d
 can own them.
 """
 
+import gc
 import os
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
@@ -26,13 +28,13 @@ _ENVIRONMENT = {
 
 
 class Child:
-    """The parent's side. The child runs `python -m module`, which calls `serve`."""
+    """The parent's side. The child runs `serve` on the function `start` of `module`."""
 
     def __init__(self, module: str, arguments: Sequence[Any], files: Sequence[int] = ()) -> None:
         self.connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, module, str(theirs.fileno())],
                 stdin=subprocess.PIPE,  # never written: it closes when this process ends
                 stdout=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), *files),
@@ -62,16 +64,19 @@ class Child:
         return signal.strsignal(-code) or f"signal {-code}" if code < 0 else f"exit status {code}"
 
 
-def serve(start: Callable[..., Callable[[], object]]) -> NoReturn:
+def serve(module: str, handle: int) -> NoReturn:
     """The child's side: call `start(connection, *arguments)`, then the loop that it returns."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    connection = Connection(int(sys.argv[1]))
+    connection, usual = Connection(handle), gc.get_threshold()
+    gc.set_threshold(100_000)  # loading libraries makes many objects, and little garbage
     try:
         try:
-            loop = start(connection, *connection.recv())
+            loop = import_module(module).start(connection, *connection.recv())
         except Exception as error:
             connection.send(cause_of(error))
         else:
+            gc.freeze()  # collections need not walk the libraries again
+            gc.set_threshold(*usual)
             connection.send(None)
             loop()
     except (EOFError, ConnectionError):
@@ -88,3 +93,7 @@ def cause_of(error: Exception) -> str:
 def _end_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], int(sys.argv[2]))

@@ -17,7 +17,7 @@ import torch
 from gpufer.errors import GpuferError
 from gpufer.face.models import MODELS
 from gpufer.pipeline.batches import Describer, Recogniser
-from gpufer.pipeline.child import cause_of, serve
+from gpufer.pipeline.child import cause_of
 from gpufer.pipeline.engine import map_memory
 from gpufer_kernels.constants import HEIGHT, WIDTH
 
@@ -41,9 +41,7 @@ class _Client:
         return self._shared[:size].reshape(length, HEIGHT, WIDTH)
 
 
-def _start(
-    parent: Connection, device: str, backend: str, models: Path | None
-) -> Callable[[], None]:
+def start(parent: Connection, device: str, backend: str, models: Path | None) -> Callable[[], None]:
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
     torch.backends.cudnn.allow_tf32 = False
@@ -110,7 +108,3 @@ def _answer(inbox: Inbox, compute: Callable[[Sequence[Any]], list[Any]], most: i
         for (connection, _), answer in zip(waiting, answers, strict=True):
             with suppress(OSError):  # that worker has been killed
                 connection.send(answer)
-
-
-if __name__ == "__main__":
-    serve(_start)

@@ -4,8 +4,8 @@ For each (clip, settings) that it receives it sends any number of `Row`s, `Tally
 allowances of extra seconds, and then a text: the cause of failure, or "" for success.
 """
 
-import gc
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from gpufer.face.takes import Takes
-from gpufer.pipeline.child import cause_of, serve
+from gpufer.pipeline.child import cause_of
 from gpufer.pipeline.engine import Engine, LocalEngine, RemoteEngine
 from gpufer.pipeline.rows import describe_take
 from gpufer.pipeline.tally import Tally
@@ -100,16 +100,17 @@ def _ahead(frames: Iterator[Frame]) -> Iterator[Frame]:
             item = ready.get()
 
 
-def _start(
+def start(
     connection: Connection, backend: str, models: Path, device_files: tuple[int, ...]
 ) -> Callable[[], None]:
+    # Numba would spend 0.15 s on importing a BLAS that nothing here uses.
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
     engine: Engine
     if device_files:
         engine = RemoteEngine(Connection(device_files[0]), device_files[1])
     else:
         engine = LocalEngine(backend, models)
         engine.describe(np.zeros((1, HEIGHT, WIDTH), np.uint8))  # compiling is not a clip's time
-    gc.freeze()  # collections need not walk the libraries again
 
     def loop() -> None:
         while True:
@@ -117,7 +118,3 @@ def _start(
             _Job(connection, engine, read_ahead).run(clip, settings)
 
     return loop
-
-
-if __name__ == "__main__":
-    serve(_start)
