@@ -1,15 +1,19 @@
 """The blocks of a feature row: where they lie, and how each is made fit for distances."""
 
+import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations, product
 from typing import Self
 
 import numpy as np
 
 from gpufer.errors import GpuferError
-from gpufer.settings import BLOCK_SHAPES, Settings
+from gpufer.settings import BLOCK_SHAPES
 from gpufer_kernels.constants import PLANES, REGIONS
+
+log = logging.getLogger(__name__)
 
 PLAIN = "features"  # the one block of an X that is not gpufer's
 STILL_POINT = 0.01  # pixels: smaller movements of a grid point are noise
@@ -47,13 +51,26 @@ class Layout:
     def of(
         cls, width: int, blocks: Sequence[str] | None = None, regions: Sequence[str] | None = None
     ) -> Self:
-        """The layout that `gpufer.load` gives with these choices. Without any, X may be plain."""
+        """The layout that `gpufer.load` gives with these choices. Without any, X may be plain.
+
+        No two choices of blocks and number of regions have one width, so it tells what is not
+        given. Unnamed regions count as sub-regions, unless all five are there.
+        """
         chosen, held = choose("block", blocks, BLOCK_SHAPES), choose("region", regions, REGIONS)
-        shapes = BLOCK_SHAPES | {"phog_top": (len(held), *BLOCK_SHAPES["phog_top"][1:])}
-        for stored in (Settings().blocks, Settings(align=False).blocks):
-            names = [name for name in stored if name in chosen]
-            if sum(math.prod(shapes[name]) for name in names) == width:
-                return cls({name: shapes[name] for name in names}, held)
+        stored = [name for name in BLOCK_SHAPES if name in chosen]
+        sizes = [len(stored)] if blocks else range(1, len(stored) + 1)
+        subsets = [names for size in sizes for names in combinations(stored, size)]
+        for names, first in product(subsets, range(1 if regions else len(held))):
+            shapes = BLOCK_SHAPES | {"phog_top": (len(held) - first, *BLOCK_SHAPES["phog_top"][1:])}
+            if sum(math.prod(shapes[name]) for name in names) != width:
+                continue
+            # Other features have these widths too, such as HOG's 3,780 and embeddings of 1,536.
+            telling = "phog_top" in names and (len(names) > 1 or not first)
+            if blocks or regions or telling:
+                return cls({name: shapes[name] for name in names}, held[first:])
+            if names != ("head",):
+                log.warning("If X is gpufer's, pass blocks=%s; it is read as plain", list(names))
+            break
         if blocks or regions:
             raise GpuferError(
                 f"X has {width} columns, which these blocks and regions do not add up to: "

@@ -36,7 +36,8 @@ def encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     classes, codes[labelled] = np.unique(labels[labelled], return_inverse=True)
     if len(classes) == 0:
         raise GpuferError(
-            "no row has a label: extract from a manifest with a label column, or with --dataset"
+            "no row has a label: extract again from a manifest with a label column, or add "
+            "--dataset folders if each class has its own folder"
         )
     if len(classes) == 1:
         raise GpuferError(f"there is only one class, {classes[0]}: a classifier needs two or more")

@@ -43,3 +43,27 @@ def test_it_scales_fewer_blocks_but_refuses_other_regions(path):
     assert torch.equal(fewer["flow"], whole["flow"])
     with pytest.raises(GpuferError, match="the same blocks= and regions="):
         gpufer.FeatureDataset(path, regions=["mouth"], transform=scaler)[0]
+    ordered = BlockScaler(regions=["mouth", "nose"])
+    ordered.fit(gpufer.load(path, regions=ordered.regions)[0])
+    with pytest.raises(GpuferError, match="fitted with regions="):
+        gpufer.FeatureDataset(path, regions=["nose", "mouth"], transform=ordered)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"blocks": "phog_top"},
+        {"blocks": ["phog_top", "flow"]},
+        {"regions": ["mouth", "face"]},
+        {"blocks": ["phog_top", "head"], "regions": "nose"},
+    ],
+)
+def test_the_width_tells_what_load_was_given(path, choice):
+    X = gpufer.load(path, **choice)[0]
+    assert np.array_equal(BlockScaler().fit_transform(X), BlockScaler(**choice).fit_transform(X))
+
+
+def test_a_width_that_other_features_share_is_plain_and_says_so(caplog):
+    X = np.random.default_rng(0).normal(size=(9, 1536))
+    assert list(BlockScaler().fit(X).layout_.shapes) == ["features"]
+    assert "blocks=['flow', 'shape']" in caplog.text
