@@ -108,6 +108,8 @@ def _batch(clips: Clips, *, aligned: bool) -> _Batch:
     else:
         pixels = _pixels(clips, "clips", "(T, H, W) or (B, T, H, W)", (3, 4))
         single = pixels.ndim == 3
+        if not single and pixels.shape[-1] == 3 < min(pixels.shape[1:3]):
+            raise GpuferError(f"expected grey frames, but {tuple(pixels.shape)} looks like colour")
         lengths = [pixels.shape[-3]] * (1 if single else len(pixels))
         batch = _Batch([pixels.flatten(0, -3)], lengths, single)
     if aligned and (size := tuple(batch.pieces[0].shape[1:])) != (HEIGHT, WIDTH):

@@ -88,6 +88,9 @@ def _points(landmarks: Any) -> np.ndarray:
     if pairs.shape[1:] != (5, 2) or not pairs.size:
         raise GpuferError(f"expected landmarks of shape (T, 5, 2), got {pairs.shape}")
     points = pairs[..., 0] + 1j * pairs[..., 1]
-    if not np.isfinite(points).all() or (points[:, LEFT_EYE] == points[:, RIGHT_EYE]).any():
-        raise GpuferError("landmarks must be finite, with the two eyes apart, on every frame")
+    if not np.isfinite(points).all() or abs(points[:, LEFT_EYE] - points[:, RIGHT_EYE]).min() < 2:
+        raise GpuferError(
+            "landmarks must be finite, with the two eyes apart, on every frame; "
+            "give them in pixels, not from 0 to 1"
+        )
     return points

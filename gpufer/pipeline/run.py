@@ -16,6 +16,8 @@ from gpufer.corpus.shards import parse_shard, shard_of
 from gpufer.descriptors.backends import BackendName
 from gpufer.errors import GpuferError
 from gpufer.face.models import model_folder
+from gpufer.frame_files import frame_files
+from gpufer.names import absolute
 from gpufer.pipeline.pool import Hardware, Pool
 from gpufer.pipeline.progress import Progress
 from gpufer.records import Clip
@@ -102,7 +104,9 @@ def extract(
     part = _shard(shard)
     output = _output(os.fspath(output), part)
     hardware = None if client else Hardware.choose(device, backend, workers)
-    clips = find_clips([inputs] if isinstance(inputs, str | os.PathLike) else list(inputs), dataset)
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    clips = find_clips(paths, dataset)
+    _check_is_no_input(output, paths, clips)
     if part:
         clips = [clip for clip in clips if shard_of(clip.id, part[1]) == part[0]]
 
@@ -147,6 +151,20 @@ def _output(name: str, shard: tuple[int, int] | None) -> Path:
     if "{shard}" in name and not shard:
         raise GpuferError("{shard} in the output's name needs --shard I/N")
     return Path(name.replace("{shard}", str(shard[0])) if shard else name)
+
+
+def _check_is_no_input(output: Path, paths: Sequence[PathLike], clips: Sequence[Clip]) -> None:
+    """Not even `overwrite` may replace a video, a manifest or a frame that the run reads."""
+    if not output.is_file():
+        return
+    size, folder = output.stat().st_size, os.path.dirname(absolute(str(output)))
+    sources = [*paths, *(clip.source for clip in clips if clip.size == size and not clip.problem)]
+    if any(clip.source == folder for clip in clips):
+        sources += frame_files(folder)
+    if any(map(output.samefile, sources)):
+        raise GpuferError(
+            f"the output {output} is one of the inputs; name a new file, as in -o f.h5"
+        )
 
 
 def _provenance(used: Sequence[Hardware]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpufer.store.layout import CHUNK_ROWS
 from gpufer.store.reader import FeatureFile
-from gpufer.store.selection import Names, Where, select
+from gpufer.store.selection import Names, Where, row_groups, select
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def load(
     Args:
         blocks: The blocks to read; all by default. They lie in X in the order of `BLOCK_SHAPES`.
         regions: The regions of `phog_top` to read, in the order given; all by default.
-        subjects: Keep these subjects' rows.
+        subjects: Keep the rows of these subjects, or of these values of `groups`.
         where: Keep the rows that have, in each named column, the given value or one of a list.
             A column is one of `meta`, or `id`, `label` or `subject`. Values are compared as text.
         classes: Leave out the rows with other labels.
@@ -56,7 +56,5 @@ def load(
             chunk = slice(low, low + CHUNK_ROWS)
             X[chunk] = chosen.matrix(chosen.cut(raw.read(rows[chunk])))
 
-        groups = file.column("subject")[rows]
-        if (unknown := groups == "").any():
-            groups[unknown] = file.column("source")[rows[unknown]]
+        groups = row_groups(file)[rows]
     return X, np.array([*chosen.classes, ""])[targets], groups.astype(str)

@@ -50,6 +50,13 @@ class FeatureDataset(torch.utils.data.Dataset[Item]):
         self.transform = transform
         with FeatureFile(path) as file:
             self._chosen = select(file, blocks, regions, subjects, where, classes)
+            fitted = getattr(transform, "regions", None)  # a scaler sees only shapes, not names
+            if fitted and "phog_top" in self.blocks:
+                order = list(file.settings["regions"]) if regions is None else regions
+                if np.ravel(fitted).tolist() != np.ravel(order).tolist():  # type: ignore[arg-type]
+                    raise GpuferError(
+                        f"the scaler was fitted with regions={fitted}; pass those too"
+                    )
             rows = self._chosen.rows
             self._raw = file.raw(list(self._chosen.shapes))
             self._starts = file.column("start")[rows]

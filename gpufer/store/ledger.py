@@ -47,11 +47,13 @@ class Ledger:
 
     Attributes:
         edited: Whether the inputs changed the source or notes of an entry.
+        relabelled: The ids whose label they replaced or cleared.
     """
 
     def __init__(self, inputs: Mapping[str, Clip]) -> None:
         self.entries: dict[str, Entry] = {}
         self.edited = False
+        self.relabelled: set[str] = set()
         self._inputs = inputs
         self._given: defaultdict[str, set[str]] = defaultdict(set)
         for clip in inputs.values():
@@ -82,6 +84,8 @@ class Ledger:
         current = not clip.problem and same_version(stored, clip)
         current = current and not is_other_file(stored, clip)
         entry.clip = with_notes(clip if current else stored, new)  # mostly `clip` itself: no copy
+        if stored.label and entry.clip.label != stored.label:
+            self.relabelled.add(clip.id)
         if entry.rows:
             self.edited |= new != old or entry.clip.source != stored.source
         else:

@@ -3,8 +3,9 @@
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -55,6 +56,7 @@ class Store:
             "overwrite": overwrite,
         }
         self._inputs: dict[str, Clip] = {}
+        self._relabelled = 0
         self._workspace = Workspace(self.output)
 
     def __enter__(self) -> Self:
@@ -69,13 +71,16 @@ class Store:
             self._close = stack.pop_all().close
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, *error: object) -> None:
         self._close()
+        if kind in (KeyboardInterrupt, SystemExit):
+            log.warning("Stopped; run the same command again to resume")
 
     def plan(self, clips: Iterable[Clip]) -> list[Clip]:
         """Take note of all of this run's inputs, and give those that are still to compute."""
         self._inputs = {clip.id: clip for clip in clips}
         entries = self._gather()[0].entries
+        self._adopt_ids(entries)
         to_do, missing = [], []
         for clip in self._inputs.values():
             entry = entries.get(clip.id)
@@ -94,6 +99,12 @@ class Store:
         """Merge the parts into the output. Every PartWriter must have flushed."""
         contents, changed = self._gather()
         entries = contents.entries
+        self.failed = {
+            id_: entries[id_].reason
+            for id_ in self._inputs
+            if id_ in entries and not entries[id_].rows
+        }
+        self._check_overwrite_has_rows()
         if lost := len(self._inputs.keys() - entries.keys()):
             log.warning("%d clip(s) have no result yet; run the same command again", lost)
         if changed:
@@ -103,12 +114,33 @@ class Store:
             self._adds_to_output = True
         for run in self._workspace.runs():
             self._workspace.discard(run)
-        self.failed = {
-            id_: entries[id_].reason
-            for id_ in self._inputs
-            if id_ in entries and not entries[id_].rows
-        }
+        if self._relabelled:
+            log.warning("Changed the stored label of %d clip(s)", self._relabelled)
         return contents.totals()
+
+    def _adopt_ids(self, entries: Mapping[str, Entry]) -> None:
+        """A source that an earlier run reached from another input folder keeps its id and rows."""
+
+        def place(clip: Clip) -> tuple[str, str]:
+            return clip.source, clip.id.rpartition("/")[2]  # the name ends in the segment
+
+        others = (e.clip for id_, e in entries.items() if e.rows and id_ not in self._inputs)
+        if ids := {place(clip): clip.id for clip in others}:
+            clips = (
+                replace(clip, id=ids[key])
+                if clip.id not in entries and (key := place(clip)) in ids
+                else clip
+                for clip in self._inputs.values()
+            )
+            self._inputs = {clip.id: clip for clip in clips}
+
+    def _check_overwrite_has_rows(self) -> None:
+        replaces = not self._adds_to_output and self._workspace.output.exists()
+        if replaces and self.failed and len(self.failed) == len(self._inputs):
+            for run in self._workspace.runs():
+                self._workspace.discard(run)
+            example = ": ".join(next(iter(self.failed.items())))
+            raise GpuferError(f"every clip failed ({example}), so {self.output} is kept as it was")
 
     def _check_output(self) -> None:
         try:
@@ -165,7 +197,7 @@ class Store:
         with writing(self.output):
             for number, run in enumerate(self._workspace.runs(), 1):
                 ledger.add(part_entries(run, self._settings, bank, number))
-        entries = ledger.entries
+        entries, self._relabelled = ledger.entries, len(ledger.relabelled)
         if self._overwrite and self._inputs:  # a killed overwrite may have had other inputs
             entries = {id_: entry for id_, entry in entries.items() if id_ in self._inputs}
         changed = (

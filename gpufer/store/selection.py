@@ -61,14 +61,25 @@ def select(
     labels = file.column("label")
     class_names, targets = _targets(labels, classes)
     keep = (targets >= 0) | (labels == "")
-    conditions = [*(where or {}).items(), *([] if subjects is None else [("subject", subjects)])]
-    for column, values in conditions:
+    if not isinstance(where, Mapping | None):
+        raise GpuferError(f'where= takes a dict, such as {{"split": "train"}}, not {where!r}')
+    for column, values in (where or {}).items():
         keep &= _matches(file, column, values)
+    if subjects is not None:
+        keep &= _among(file, "subject", subjects, row_groups(file).tolist())
     if classes is not None and (labels != "").any() and not (targets >= 0).any():
         raise GpuferError(f"{file.path} has none of those classes; it has {_some(labels)}")
     if len(file) and not keep.any():
         raise GpuferError(f"no row of {file.path} meets all of these conditions")
     return Selection(np.flatnonzero(keep), targets[keep], class_names, shapes, indices)
+
+
+def row_groups(file: FeatureFile) -> np.ndarray:
+    """Each row's subject or, where that is unknown, its source."""
+    groups = file.column("subject")
+    if (unknown := groups == "").any():
+        groups[unknown] = file.column("source")[unknown]
+    return groups
 
 
 def _targets(labels: np.ndarray, classes: Names) -> tuple[list[str], np.ndarray]:
@@ -86,7 +97,6 @@ def _targets(labels: np.ndarray, classes: Names) -> tuple[list[str], np.ndarray]
 
 
 def _matches(file: FeatureFile, column: str, wanted: Any) -> np.ndarray:
-    """A value that no row has is an error: as a slip, it would silently shrink a split."""
     columns = {canonical(name): f"meta/{name}" for name in file.meta_columns}
     columns |= {name: name for name in ("id", "label", "subject")}
     name = column if column in columns.values() else columns.get(canonical(column))
@@ -95,7 +105,12 @@ def _matches(file: FeatureFile, column: str, wanted: Any) -> np.ndarray:
     values, texts = file.column(name).tolist(), _texts(wanted)
     if name == "label":
         values, texts = list(map(canonical, values)), list(map(canonical, texts))
-    chosen = set(_choose(file, column, texts, set(values)))
+    return _among(file, column, texts, values)
+
+
+def _among(file: FeatureFile, kind: str, wanted: Any, values: list[str]) -> np.ndarray:
+    """A value that no row has is an error: as a slip, it would silently shrink a split."""
+    chosen = set(_choose(file, kind, wanted, set(values)))
     return np.array([value in chosen for value in values], bool)
 
 

@@ -16,6 +16,7 @@ CLIP = np.zeros((2, 240, 160), np.uint8)
         (CLIP[0], r"\(T, H, W\)"),
         (CLIP[:0], "not empty"),
         (CLIP[:, :100], "align_faces"),
+        (np.stack([CLIP] * 3, -1), "colour"),
         ([], "an empty list"),
         ([CLIP, CLIP[:, :100]], "one frame size"),
         ("clip.mp4", "an array or a tensor"),

@@ -43,6 +43,13 @@ def test_landmarks_must_match_the_frames(count):
         gpufer.align_faces(face_frames(3), landmarks=np.resize(points, (count, 5, 2)))
 
 
+def test_landmarks_from_0_to_1_are_refused():
+    frames = face_frames(3)
+    points = gpufer.align_faces(frames).landmarks / frames.shape[:0:-1]
+    with pytest.raises(gpufer.GpuferError, match="in pixels"):
+        gpufer.align_faces(frames, landmarks=points)
+
+
 @pytest.mark.parametrize("light", [1, 0.25])
 def test_contrast_is_normalised(light):
     box = gpufer.align_faces((face_frames() * light).astype(np.uint8)).frames[:, 60:220, 24:136]

@@ -115,3 +115,16 @@ def test_real_corpora(data, tmp_path):
         summary = gpufer.extract(data / name, tmp_path / f"{name}.h5", dataset=name)
         assert (summary.rows, summary.failures) == (rows, {})
         assert column(summary.output, "coverage") == [1] * rows
+
+
+@pytest.mark.parametrize(
+    ("source", "output"),
+    [("a.mp4", "a.mp4"), ("list.csv", "list.csv"), ("list.csv", "a.mp4"), (".", "frames/2.png")],
+)
+def test_overwrite_never_replaces_an_input(tmp_path, source, output):
+    (tmp_path / "frames").mkdir()
+    for name in ("a.mp4", "list.csv", "frames/1.png", "frames/2.png"):
+        (tmp_path / name).write_text("path\na.mp4\n")
+    with pytest.raises(gpufer.GpuferError, match="one of the inputs"):
+        gpufer.extract(tmp_path / source, tmp_path / output, overwrite=True)
+    assert (tmp_path / output).read_text() == "path\na.mp4\n"

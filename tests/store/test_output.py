@@ -1,5 +1,6 @@
 import os
 import stat
+from contextlib import suppress
 from dataclasses import replace
 
 import h5py
@@ -173,6 +174,27 @@ def test_interrupted_overwrite_resumes_from_its_own_parts_alone(output, settings
     assert run(output, [A], **options) == ["v/a"]
 
 
+def test_an_overwrite_that_wholly_fails_keeps_the_old_file(output):
+    run(output, [A])
+    before = output.read_bytes()
+    with pytest.raises(GpuferError, match=r"v/b: no face.*is kept"):
+        run(output, [B], overwrite=True, fail=["v/b"])
+    assert output.read_bytes() == before
+    assert run(output, [B], overwrite=True) == ["v/b"]
+
+
+def test_a_source_reached_from_another_folder_is_not_doubled(output, caplog):
+    run(output, [replace(A, label="joy"), make_clip("v/b#0.0-1.0")])
+    again = [
+        replace(A, id="top/v/a", label="fear"),
+        *(replace(B, id=f"top/v/b#{segment}") for segment in ("0.0-1.0", "1.0-2.0")),
+    ]
+    assert run(output, again) == ["top/v/b#1.0-2.0"]
+    assert column(output, "id") == ["top/v/b#1.0-2.0", "v/a", "v/b#0.0-1.0"]
+    assert column(output, "label") == ["", "fear", ""]
+    assert "label of 1 clip" in caplog.text
+
+
 def test_dropping_overwrite_drops_no_rows(output):
     run(output, [A])
     run(output, [B], overwrite=True, commit=False)
@@ -241,7 +263,8 @@ def test_any_history_ends_as_an_unbroken_run_does(tmp_path_factory, history):
     for inputs, commit, overwrite in history:
         clips = [make_clip(f"v/{n}", size=size, label=str(size)) for n, (size, _) in inputs.items()]
         fail = [f"v/{name}" for name, (_, fails) in inputs.items() if fails]
-        run(folder / "f.h5", clips, windows=2, fail=fail, commit=commit, overwrite=overwrite)
+        with suppress(*[GpuferError] * (overwrite and len(fail) == len(clips))):
+            run(folder / "f.h5", clips, windows=2, fail=fail, commit=commit, overwrite=overwrite)
     clips = [make_clip(f"v/{name}", label="final") for name in "abcd"]
     run(folder / "f.h5", clips, windows=2)
     run(folder / "f.h5", clips, windows=2)  # retries what an interrupted run had failed

@@ -183,3 +183,10 @@ def test_transforms(path, stored):
     scaler = StandardScaler().fit(X)
     (batch,) = DataLoader(FeatureDataset(path, transform=scaler, **choice), 6)
     assert np.array_equal(batch["features"], scaler.transform(X))
+
+
+def test_subjects_takes_the_groups_of_a_file_with_no_subjects(tmp_path):
+    path = write_features(tmp_path / "f.h5", ["a", "b", "a"])
+    assert len(FeatureDataset(path, subjects=load(path)[2][1:])) == 2
+    with pytest.raises(GpuferError, match="takes a dict"):
+        load(path, where="label == a")
