@@ -14,6 +14,7 @@ from gpufer.benchmark.machine import describe_machine
 NAMES = (
     "descriptors",
     "pipeline",
+    "sizes",
     "landmarks",
     "copies",
     "scaling",

@@ -1,10 +1,9 @@
-"""The whole job beside the peer pipeline, with decoding alone as the floor.
+"""The whole job beside the peer pipeline, on one core and on all, and the time to start.
 
 The peer needs an environment of its own: GPUFER_PEER_PYTHON names its interpreter.
 """
 
 import os
-from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -12,14 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import gpufer
-from bench.media import decode, encode, filtered
 from bench.process import alone, gpufer_command, run
 from gpufer.benchmark.timing import time_together
-from gpufer.face.takes import Takes
-from gpufer.pipeline.engine import LocalEngine
-from gpufer.pipeline.rows import describe_take
-from gpufer.settings import Settings
-from gpufer.video.source import WHOLE, open_frames
 
 
 def measure(data: Path) -> dict[str, Any]:
@@ -56,7 +49,6 @@ def measure(data: Path) -> dict[str, Any]:
             * seconds["command_on_one_core"]
             / seconds["a_command_on_each_core"],
             "starts": starts | {"one_clip_with_compilation_s": first_run["seconds"]},
-            "ms_a_frame_by_size": _by_size(data, scratch),
         }
 
 
@@ -76,38 +68,3 @@ def _side_by_side(inputs: Path, scratch: Path) -> None:
 
 def _extract(inputs: Path, output: Path) -> None:
     gpufer.extract(inputs, output, overwrite=True, device="cpu", progress=False)
-
-
-def _by_size(data: Path, scratch: Path) -> dict[str, Any]:
-    java, ravdess = sorted(data.glob("java-sed/*.mp4"))[::12], sorted(data.glob("ravdess/*/*.mp4"))
-
-    def enlarged(paths: Sequence[Path], size: str) -> list[Path]:
-        names = [scratch / size.replace(":", "x") / path.name for path in paths]
-        frames = (filtered(path, ("scale", size)) for path in paths)
-        return [encode(name, each) for name, each in zip(names, frames, strict=True)]
-
-    sets = {
-        "java_sed": java,
-        "ravdess_720p": ravdess,
-        "ravdess_enlarged_to_1080p": enlarged(ravdess, "1920:1080"),
-        "java_sed_enlarged_to_1080p": enlarged(java[::3], "1440:1080"),
-    }
-    engine, calls = LocalEngine("numba", None), dict[str, Callable[[], Any]]()
-    for name, paths in sets.items():
-        calls[name] = partial(_describe, paths, engine)
-        calls[f"{name} floor"] = partial(lambda paths: [decode(path) for path in paths], paths)
-    times = time_together(calls, seconds=0, least=9)
-    results: dict[str, Any] = {}
-    for name, paths in sets.items():
-        frames = sum(map(decode, paths))
-        job, floor = (1e3 * times[key]["median_s"] / frames for key in (name, f"{name} floor"))
-        results[name] = {"decoding": floor, "beyond_decoding": job - floor}
-        results[name]["over_java_sed"] = (job - floor) / results["java_sed"]["beyond_decoding"]
-    return results
-
-
-def _describe(paths: Sequence[Path], engine: LocalEngine) -> None:
-    """What a worker does."""
-    for path in paths:
-        for take in Takes(open_frames(str(path), WHOLE, Settings()), Settings(), engine.nets):
-            describe_take(take, Settings(), engine)
