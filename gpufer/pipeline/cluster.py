@@ -39,7 +39,12 @@ def run_on_cluster(client: Any, clips: Sequence[Clip], job: Job, bar: Progress) 
         with bar.paused():
             hardware = _inspect(client, job)
         writer = stack.enter_context(PartWriter(job.parts, job.settings))
-        _dispatch(client, clips, job, writer, bar)
+        # Dask blames every task that a dead worker held, started or not. So a clip is at fault
+        # only if its workers die while nothing else is in flight.
+        for clip in _dispatch(client, clips, job, bar):
+            if _dispatch(client, [clip], job, bar):
+                writer.begin(clip).fail("every Dask worker that tried it died")
+                bar(Tally(clips=1, size=clip.size))
     return hardware
 
 
@@ -68,11 +73,11 @@ def _inspect(client: Any, job: Job) -> list[Hardware]:
     return list(answers.values())
 
 
-def _dispatch(
-    client: Any, clips: Sequence[Clip], job: Job, writer: PartWriter, bar: Progress
-) -> None:
+def _dispatch(client: Any, clips: Sequence[Clip], job: Job, bar: Progress) -> list[Clip]:
+    """Compute the clips. Gives those left undone because workers died holding their own task."""
+    undone: list[Clip] = []
     flying: dict[Any, Sequence[Clip]] = {}
-    suspects: deque[Clip] = deque()  # from chunks that took Dask workers down; they go alone
+    suspects: deque[Clip] = deque()  # from chunks that took Dask workers down; each gets a task
     finished = distributed.as_completed(loop=client.loop)
     sent = rounds = 0
     try:
@@ -98,13 +103,13 @@ def _dispatch(
                     if len(chunk) > 1:
                         suspects.extend(chunk)
                     else:
-                        writer.begin(chunk[0]).fail("every Dask worker that tried it died")
-                        bar(Tally(clips=1, size=chunk[0].size))
+                        undone.extend(chunk)
                 except distributed.CancelledError as error:
                     raise GpuferError("the cluster went away; run again to resume") from error
     finally:
         for future in flying:
             future.release()
+    return undone
 
 
 def _chunk_size(left: int, threads: int, job: Job) -> int:

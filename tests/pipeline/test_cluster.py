@@ -18,10 +18,10 @@ VICTIM = "surprise/001.mp4"
 
 
 @contextmanager
-def cluster():
+def cluster(workers=2):
     with (
         distributed.LocalCluster(
-            n_workers=2,
+            n_workers=workers,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -88,11 +88,18 @@ def test_a_dask_worker_killed_in_mid_run(corpus, reference, tmp_path, sabotage):
 
 
 @pytest.mark.parametrize(
-    ("target", "cause"), [("os.getpid()", "crashed"), ("os.getppid()", "Dask worker")]
+    ("target", "cause", "workers"),
+    [
+        ("os.getpid()", "crashed", 2),
+        ("os.getppid()", "Dask worker", 2),
+        ("os.getppid()", "Dask worker", 1),  # the next clip has to queue behind the killer
+    ],
 )
-def test_a_clip_that_always_kills_is_one_failure(corpus, tmp_path, sabotage, target, cause):
-    sabotage(VICTIM, f"os.kill({target}, signal.SIGKILL)")
-    with cluster() as client:
+def test_a_clip_that_always_kills_is_one_failure(
+    corpus, tmp_path, sabotage, target, cause, workers
+):
+    sabotage(VICTIM, f"time.sleep(0.3), os.kill({target}, signal.SIGKILL)")
+    with cluster(workers) as client:
         summary = gpufer.extract(corpus, tmp_path / "f.h5", client=client, device="cpu")
     assert (summary.rows, summary.failed) == (11, 2)
     assert cause in summary.failures[f"videos/{VICTIM}"]
